@@ -7,23 +7,20 @@ python benchmarks/large.py forces SURFACES/ethanol_rmd17.xyz.gz
 
 import argparse
 import resource
-import time
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
+from processes import MLPES, dgemm_rate, measure, timed
 from sgdml_peer import predict_sgdml, sgdml_trainer, train_sgdml
 
 import mlpes
-from mlpes.molecules.permutations import parse_permutations
 from mlpes.molecules.units import conversion
 
 GRID = Path(mlpes.__file__).parent / "data" / "ch3cl.xyz.gz"
 WAVENUMBERS = conversion("hartree", "cm-1")
-
-
-def timed(work):
-    start = time.perf_counter()
-    return work(), time.perf_counter() - start
+KREG = """createMLmodel MLmodelOut=whole.npz overwrite Ykey=mp2
+molDescrType=permuted permInvNuclei=3-4-5 permInvKernel sigma=0.5 lambda=1e-9 prior=mean"""
 
 
 def peak():
@@ -31,20 +28,15 @@ def peak():
 
 
 def exact(options):
-    square = np.random.default_rng(0).random((4000, 4000))
-    rate = 2 * 4000**3 / min(timed(lambda: square @ square)[1] for _ in range(3))
-    data = mlpes.read(GRID, key="mp2")[: options.points]
-    kreg = {
-        "invariant_kernel": True,
-        "permutations": parse_permutations(data.numbers, "3-4-5"),
-        "prior": "mean",
-    }
-    mlpes.fit(data[:10], sigma=0.5, ridge=1e-9, **kreg)
-    model, seconds = timed(lambda: mlpes.fit(data, sigma=0.5, ridge=1e-9, **kreg))
-    errors = (model.energies(data.xyz[::50]) - data.energies[::50]) * WAVENUMBERS
+    """The whole command: reading, the kernel matrix, the solve, the errors and the model file."""
+    rate, count = dgemm_rate(), options.points or 44_819
+    command = [*MLPES, *KREG.split(), f"XYZfile={GRID}"]
+    with TemporaryDirectory() as folder:
+        measure([*command, "Nuse=20"], folder)
+        cost = measure([*command, f"Nuse={count}"], folder)
     print(
-        f"{len(data):,} points in {seconds:.0f} s and {peak()}: {len(data) ** 3 / 3 / seconds / rate:.0%} of "
-        f"DGEMM's {rate / 1e9:.0f} GFLOP/s. Training RMSE {np.sqrt(np.mean(errors**2)):.1f} cm-1"
+        f"{cost.report}\n{count:,} points in {cost.seconds:.0f} s and {cost.megabytes * 2**20 / 1e9:.1f} GB: "
+        f"n³/3 operations at {count**3 / 3 / cost.seconds / rate:.0%} of DGEMM's {rate / 1e9:.0f} GFLOP/s"
     )
 
 

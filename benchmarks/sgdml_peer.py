@@ -1,6 +1,18 @@
 """sGDML as a peer, through its Python interface."""
 
+from contextlib import nullcontext
+from unittest.mock import patch
+
 import numpy as np
+
+from mlpes.krr.blocks import factorise
+
+
+def _cho_factor(matrix, **_):
+    """SciPy's own returns NaN for 1,000 ethanol frames with threads, so sGDML gets ours, which is as fast."""
+    if not factorise(matrix.T):
+        raise np.linalg.LinAlgError
+    return matrix.T, False
 
 
 def train_sgdml(data, sigma, trainer):
@@ -12,7 +24,8 @@ def train_sgdml(data, sigma, trainer):
         "z": data.numbers, "R": data.xyz, "E": data.energies, "F": -data.gradients,
     }  # fmt: skip
     task = trainer.create_task(dataset, len(data), dataset, 0, sig=sigma)
-    return GDMLPredict(trainer.train(task), max_processes=2)
+    with patch("scipy.linalg.cho_factor", _cho_factor) if data.xyz.size > 16_000 else nullcontext():
+        return GDMLPredict(trainer.train(task), max_processes=2)
 
 
 def sgdml_trainer():

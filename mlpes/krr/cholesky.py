@@ -6,10 +6,7 @@ from typing import Any
 import numpy as np
 
 from mlpes.errors import FitError
-
-# OpenBLAS's threaded symmetric update, and so its Cholesky routine, can crash on much larger matrices.
-LARGEST_THREADED_UPDATE = 10_000
-_PANEL = 512
+from mlpes.krr import blocks
 
 
 class SingularKernel(FitError):
@@ -22,21 +19,6 @@ def _lapack() -> Any:
     return lapack
 
 
-def _factorise_by_panels(matrix: np.ndarray) -> bool:
-    """Overwrite the lower triangle with its factor, by general matrix products. True if that fails."""
-    for start in range(0, len(matrix), _PANEL):
-        stop = min(start + _PANEL, len(matrix))
-        panel = matrix[start:, start:stop] - matrix[start:, :start] @ matrix[start:stop, :start].T
-        corner, failed = _lapack().dpotrf(panel[: stop - start].T, lower=0)
-        if failed:
-            return True
-        matrix[start:stop, start:stop] = corner.T
-        if stop < len(matrix):
-            below = _lapack().dtrtrs(corner, panel[stop - start :].T, lower=0, trans=1, overwrite_b=1)[0]
-            matrix[stop:, start:stop] = below.T
-    return False
-
-
 class Cholesky:
     """Factorises `matrix` + diag(`ridge`) = L L^T in place, reading and writing the lower triangle only.
 
@@ -46,11 +28,8 @@ class Cholesky:
     def __init__(self, matrix: np.ndarray, ridge: float | np.ndarray = 0.0):
         np.einsum("ii->i", matrix)[:] += ridge
         # LAPACK sees the transpose, in which the same triangle is the upper one.
-        if len(matrix) <= LARGEST_THREADED_UPDATE:
-            self._upper, failed = _lapack().dpotrf(matrix.T, lower=0, clean=0, overwrite_a=1)
-        else:
-            self._upper, failed = matrix.T, _factorise_by_panels(matrix)
-        if failed or not np.isfinite(self._upper.diagonal()).all():
+        self._upper = np.require(matrix.T, float, ("F", "W"))
+        if not blocks.factorise(self._upper) or not np.isfinite(self._upper.diagonal()).all():
             raise SingularKernel("the kernel matrix is singular; raise lambda")
         self._log_determinant = 2 * float(np.log(self._upper.diagonal()).sum())
         self._inverted = False
@@ -62,7 +41,11 @@ class Cholesky:
     def whiten(self, b: np.ndarray) -> np.ndarray:
         """L^-1 b."""
         assert not self._inverted
-        return _lapack().dtrtrs(self._upper, b, lower=0, trans=1)[0]
+        whitened = np.array(b, float, order="F")
+        columns = whitened[:, None] if whitened.ndim == 1 else whitened
+        first = int(columns.any(1).argmax())  # leading rows of zeros stay so
+        blocks.divide(self._upper[first:, first:], columns[first:])
+        return whitened
 
     def unwhiten(self, b: np.ndarray) -> np.ndarray:
         """L^-T b."""

@@ -94,6 +94,11 @@ class Fit:
             return replace(left_out, errors=left_out.errors - left_out.errors.mean())
         return left_out
 
+    def spot_check(self, chosen: np.ndarray) -> np.ndarray:
+        """As `System.spot_check`."""
+        errors = self.system.spot_check(self.coefficients, chosen)
+        return errors - np.nanmean(errors) if self.recipe.ridge == IGNORED else errors
+
 
 def fit_layer(recipe: Recipe, points: Points, system: System | None = None) -> Fit:
     """Fit exactly this recipe, reusing its factorised `system` if given. Raises SingularKernel."""

@@ -4,21 +4,19 @@ All rows count, in chunks, so memory grows with the square of the centres and ti
 """
 
 import math
-from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import blas
 
 from mlpes.errors import FitError
-from mlpes.krr.cholesky import LARGEST_THREADED_UPDATE, Cholesky, SingularKernel
+from mlpes.krr.blocks import add_square
+from mlpes.krr.cholesky import Cholesky, SingularKernel
 from mlpes.krr.layer import Layer, Recipe
 from mlpes.krr.matrices import zero_triangle
 from mlpes.krr.neighbours import neighbour_distances
 from mlpes.krr.points import Points
 from mlpes.krr.system import IGNORED, cross_rows, exact_limit, expand, kernel_triangle
 from mlpes.progress import progress
-from mlpes.threads import serial_blas
 
 _OPERATIONS = 2e13  # rows x rank**2, about the work of the largest exact fit
 _LEAST_RANK = 8000
@@ -104,9 +102,9 @@ class _NormalEquations:
                 weights = part.ridges(self._recipe.ridge, self._recipe.slope_ridge) ** -0.5
                 columns = self._basis.whiten(cross_rows(self._recipe.terms, part, self._centres).T)
                 columns *= weights
-                with serial_blas() if len(columns) > LARGEST_THREADED_UPDATE else nullcontext():
-                    blas.dsyrk(1.0, columns, beta=1.0, c=self._matrix.T, lower=0, overwrite_c=1)
-                self._right += columns @ (weights * replace(part, y=part.y - self._prior).targets())
+                add_square(self._matrix.T, 1.0, columns.T)
+                targets = weights * replace(part, y=part.y - self._prior).targets()
+                self._right += np.einsum("ij,j->i", columns, targets)
                 advance()
 
     def layer(self) -> Layer:

@@ -119,7 +119,7 @@ def regress_points(points: Points, family: Family) -> Regression:
             recipe, loss = _search_layer(family, stack)
             stack.add(recipe, ridge_was_given=not family.ridge_is_open)
         stack.reports[-1]["validation_error"] = loss
-    errors = stack.held_out_errors(settings.seed) if settings.cross_validate else None
+    errors = stack.held_out_errors(settings.seed, settings.spot_check) if settings.cross_validate else None
     return Regression(stack.layers, stack.reports, errors)
 
 

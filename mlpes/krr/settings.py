@@ -43,7 +43,8 @@ class Settings:
     The search is adaptive unless `grid` is given. It scores by `loss` on `validation`: "loo" for
     leave-one-out, a number of random folds, or (fitted, held out) pairs of 0-based indices whose errors are
     pooled. None leaves the choice to the search. `cross_validate` asks for the leave-one-out errors of the
-    finished fit.
+    finished fit. With `spot_check`, a large fit has them for a random part of its points only, in half the
+    time.
     """
 
     kernel: str | None = None
@@ -61,6 +62,7 @@ class Settings:
     validation: Literal["loo"] | int | Sequence[tuple[np.ndarray, np.ndarray]] | None = None
     loss: Literal["rmse", "mae"] = "rmse"
     cross_validate: bool = False
+    spot_check: bool = False
     seed: int = 0
 
     def __post_init__(self) -> None:

@@ -13,6 +13,7 @@ from mlpes.krr.system import IGNORED, exact_limit
 from mlpes.krr.validation import error_size, random_folds
 
 _FOLDS = 5
+_SPOT_CHECK_FROM, _SPOT_ROWS = 12_000, 3000  # rows in the fit, and rows left out in turn
 
 
 class Stack:
@@ -56,18 +57,24 @@ class Stack:
         """Free the last layer's matrix."""
         self._exact = None
 
-    def held_out_errors(self, seed: int) -> np.ndarray | None:
-        """Estimate - label by leave-one-out, by five folds for several layers, or at a few points (NaN
-        elsewhere) for a low-rank fit."""
-        count = len(self.points)
+    def held_out_errors(self, seed: int, spot_check: bool = False) -> np.ndarray | None:
+        """Estimate - label by leave-one-out, or by five folds for several layers.
+
+        A low-rank fit, and a large one if a `spot_check` will do, has them at random points; NaN elsewhere.
+        """
+        count, rows = len(self.points), self.points.rows
         if self._spot_checks is not None or count < 2:
             return self._spot_checks
+        spot_check = spot_check and rows > _SPOT_CHECK_FROM
         if len(self.layers) == 1 and self._exact is not None:
-            return self._exact.leave_one_out().errors
+            if not spot_check:
+                return self._exact.leave_one_out().errors
+            chosen = np.random.default_rng(seed).permutation(count)[: -(-_SPOT_ROWS * count // rows)]
+            return self._exact.spot_check(chosen)
         # Later layers learn from every earlier label, so leaving a point out means refitting them all.
         self.release()
-        errors, recipes = np.empty(count), [layer.recipe for layer in self.layers]
-        for fitted, held in random_folds(count, min(_FOLDS, count), seed):
+        errors, recipes = np.full(count, np.nan), [layer.recipe for layer in self.layers]
+        for fitted, held in random_folds(count, min(_FOLDS, count), seed)[: 1 if spot_check else None]:
             errors[held] = -held_out_remainder(recipes, self.points, fitted, held).y[held]
         return errors
 

@@ -18,6 +18,7 @@ from mlpes.memory import require_memory, usable_bytes
 
 MOST_EXACT_ROWS, MOST_ROWS = 50_000, 2_000_000
 IGNORED = 1e30  # a ridge that takes its rows out of the fit
+_SPOT_ROWS_AT_ONCE = 400
 _LARGEST_ROUNDING = 1e-3  # share of the targets' spread that rounding errors in predictions may reach
 
 
@@ -112,20 +113,47 @@ class System:
         """A point leaves with its slopes and its repeats. This spends the factor, so solve first."""
         n, variances = len(self.points), 1 / self.factor.inverse_diagonal()
         errors = -coefficients * variances
-        owners = self.points.per_row(repeat_labels(self.points.x, self.terms[0].columns))
+        owners = self._owners()
         shared = np.flatnonzero(np.bincount(owners)[owners] > 1)
-        shared = shared[np.argsort(owners[shared], kind="stable")]
-        for rows in np.split(shared, 1 + np.flatnonzero(np.diff(owners[shared]))) if len(shared) else ():
-            block = self.factor.inverse_block(rows)
-            balance = np.abs(block.diagonal()) ** -0.5
-            try:
-                covariance = balance * np.linalg.inv(block * balance * balance[:, None]) * balance[:, None]
-            except np.linalg.LinAlgError as error:
-                raise SingularKernel(
-                    "repeated points make the kernel matrix singular; raise lambda"
-                ) from error
+        for rows in _by_owner(shared, owners[shared]):
+            covariance = _covariance(self.factor.inverse_block(rows))
             errors[rows], variances[rows] = -covariance @ coefficients[rows], covariance.diagonal()
         return LeftOut(errors[:n], variances[:n], errors[n:].reshape(self.points.known_slopes.shape))
+
+    def spot_check(self, coefficients: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """The leave-one-out errors of the `chosen` values, and NaN elsewhere, without the whole inverse."""
+        errors, owners = np.full(self.points.rows, np.nan), self._owners()
+        if isinstance(self.factor, Indefinite):
+            errors[chosen] = self.leave_one_out(coefficients).errors[chosen]
+            return errors[: len(self.points)]
+        batches = -(-len(chosen) * self.points.rows // (_SPOT_ROWS_AT_ONCE * len(self.points)))
+        for batch in np.array_split(np.unique(owners[chosen]), batches):
+            rows = np.flatnonzero(np.isin(owners, batch))
+            units = np.zeros((self.points.rows, len(rows)), order="F")
+            units[rows, np.arange(len(rows))] = 1.0
+            columns = self.factor.whiten(units)
+            for places in _by_owner(np.arange(len(rows)), owners[rows]):
+                own = columns[:, places]
+                errors[rows[places]] = -_covariance(own.T @ own) @ coefficients[rows[places]]
+        return errors[: len(self.points)]
+
+    def _owners(self) -> np.ndarray:
+        """For each row, the first point that must leave with it."""
+        return self.points.per_row(repeat_labels(self.points.x, self.terms[0].columns))
+
+
+def _by_owner(rows: np.ndarray, owners: np.ndarray) -> list[np.ndarray]:
+    order = np.argsort(owners, kind="stable")
+    return np.split(rows[order], 1 + np.flatnonzero(np.diff(owners[order]))) if len(rows) else []
+
+
+def _covariance(inverse_block: np.ndarray) -> np.ndarray:
+    """Of some rows' errors in the fit without them."""
+    balance = np.abs(inverse_block.diagonal()) ** -0.5
+    try:
+        return balance * np.linalg.inv(inverse_block * balance * balance[:, None]) * balance[:, None]
+    except np.linalg.LinAlgError as error:
+        raise SingularKernel("repeated points make the kernel matrix singular; raise lambda") from error
 
 
 def expand(term: Term, points: Points, coefficients: np.ndarray) -> Expansion:

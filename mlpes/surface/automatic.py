@@ -48,7 +48,8 @@ def fit_automatic(
     stack = Stack(examples.points(chosen.descriptor))
     for recipe in _recipes(chosen, problem):
         stack.add(recipe, ridge_was_given=options.ridge is not None)
-    regression = Regression(stack.layers, stack.reports, stack.held_out_errors(options.seed))
+    errors = stack.held_out_errors(options.seed, options.spot_check)
+    regression = Regression(stack.layers, stack.reports, errors)
     energies = stack.points.y - stack.remainder.y
     stack.release()
 

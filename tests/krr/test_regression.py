@@ -1,11 +1,14 @@
 from dataclasses import replace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 from mlpes.errors import InputError
-from mlpes.krr import cholesky, stack
+from mlpes.krr import blocks, cholesky, stack, system
 from mlpes.krr.kernels import Kernel
 from mlpes.krr.layer import Recipe, fit_layer
 from mlpes.krr.likelihood import misfit
@@ -169,8 +172,8 @@ def test_a_set_beyond_the_exact_limit_is_solved_at_low_rank(monkeypatch):
     assert rmse(model.predict(new.x) - new.y) < 1e-3
 
 
-def test_a_large_matrix_is_factorised_by_panels_to_the_same_result(monkeypatch):
-    monkeypatch.setattr(cholesky, "LARGEST_THREADED_UPDATE", 10)
+def test_a_large_matrix_is_factorised_by_blocks_to_the_same_result(monkeypatch):
+    monkeypatch.setattr(blocks, "WIDTH", 300)
     points = wave(1100)
     matrix = np.exp(-cdist(points.x, points.x))
     factor = cholesky.Cholesky(np.tril(matrix), 0.01)
@@ -179,6 +182,41 @@ def test_a_large_matrix_is_factorised_by_panels_to_the_same_result(monkeypatch):
     np.testing.assert_allclose(factor.inverse_diagonal(), inverse.diagonal(), rtol=1e-9)
     with pytest.raises(cholesky.SingularKernel):
         cholesky.Cholesky(np.tril(matrix), -1.0)
+
+
+@given(st.integers(1, 30), st.integers(1, 30), st.sampled_from("CF"))
+def test_a_square_is_added_by_blocks_to_one_triangle(rows, columns, order):
+    a = np.array(np.random.default_rng(rows).normal(size=(rows, columns)), order=order)
+    target = np.ones((columns, columns), order="F")
+    with patch.object(blocks, "WIDTH", 7):
+        blocks.add_square(target, -1.0, a)
+    np.testing.assert_allclose(target, 1 - np.triu(a.T @ a), atol=1e-12)
+
+
+@pytest.mark.parametrize(("name", "slopes"), [("gaussian", False), ("gaussian", True), ("periodic", False)])
+def test_a_spot_check_equals_leave_one_out_where_it_looks(monkeypatch, name, slopes):
+    monkeypatch.setattr(system, "_SPOT_ROWS_AT_ONCE", 7)
+    points, chosen = wave(60, slopes=slopes)[np.arange(70) % 60], np.arange(65, 0, -3)
+    recipe = Recipe([Term.plain(Kernel(name, 1.0, period=9.0), 3, SWAP)], 1e-4, 1e-3)
+    errors = fit_layer(recipe, points).spot_check(chosen)
+    known = ~np.isnan(errors)
+    assert known[chosen].all()
+    assert known.sum() < 35
+    expected = fit_layer(recipe, points).leave_one_out().errors
+    np.testing.assert_allclose(errors[known], expected[known], atol=1e-9)
+
+
+@pytest.mark.parametrize(("layers", "expected"), [(1, 20), (2, 40)])
+def test_only_a_large_fit_that_allows_it_is_spot_checked(monkeypatch, layers, expected):
+    monkeypatch.setattr(stack, "_SPOT_CHECK_FROM", 150)
+    monkeypatch.setattr(stack, "_SPOT_ROWS", 20)
+
+    def checked(count, allowed):
+        points = wave(count)
+        settings = Settings(sigma=1.0, ridge=1e-6, layers=layers, cross_validate=True, spot_check=allowed)
+        return np.isfinite(regress(points.x, points.y, settings).held_out_errors).sum()
+
+    assert (checked(100, True), checked(200, False), checked(200, True)) == (100, 200, expected)
 
 
 def test_a_set_beyond_every_limit_is_refused_at_once():

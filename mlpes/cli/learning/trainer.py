@@ -44,7 +44,8 @@ class Trainer:
         validation: Any = (
             ("loo" if "LOOopt" in run else split.validation()) if searches(self.options) else None
         )
-        options = replace(self.options, validation=validation, cross_validate=cross_validate)
+        checks = {"cross_validate": cross_validate, "spot_check": not run.given("LOOtest")}
+        options = replace(self.options, validation=validation, **checks)
         if points.molecules is None:
             from mlpes.surface.vectors import fit_vectors
 

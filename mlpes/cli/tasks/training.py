@@ -121,7 +121,7 @@ class _Training:
         if len(test):
             sets.append(("test", estimates, test))
         elif cross_validate and model.held_out_errors is not None and points.values is not None:
-            known = ~np.isnan(model.held_out_errors)  # Very large fits hold out only a few points.
+            known = ~np.isnan(model.held_out_errors)  # Large fits leave out only some points.
             sets.append(("cross_validation", self._held_out(model, split.train), split.train[known]))
             if self.trainer.baselines:
                 report_cheaper_levels(run, model)
