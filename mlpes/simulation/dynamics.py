@@ -103,8 +103,11 @@ def run_dynamics(
     allowed = len(xyz) * (_BLOWN_UP + (30 * units.kB * thermostat.temperature if thermostat else 0))
     with progress("Dynamics", steps // _STEPS_AT_ONCE + 1) as advance:
         for step in range(steps + 1):
-            if step:
-                integrator.step()
+            try:
+                if step:
+                    integrator.step()
+            except InputError as error:  # The calculator refuses a geometry without a finite energy.
+                raise _blown_up(step * time_step) from error
             if step % stride == 0:
                 state = atoms.get_positions(), atoms.get_velocities(), atoms.get_forces()
                 frames.append((step * time_step, *state, atoms.get_potential_energy()))
@@ -112,12 +115,16 @@ def run_dynamics(
                 if frames:
                     yield _stretch(frames, masses, freedom, conversion("eV", surface.unit))
                 if not abs(atoms.get_total_energy() - start) < allowed:
-                    raise FitError(
-                        f"the dynamics blew up before {step * time_step:g} fs: the time step is too long, "
-                        "or the molecule has fallen into a hole of the surface"
-                    )
+                    raise _blown_up(step * time_step)
                 frames = []
                 advance()
+
+
+def _blown_up(time: float) -> FitError:
+    return FitError(
+        f"the dynamics blew up before {time:g} fs: the time step is too long, "
+        "or the molecule has fallen into a hole of the surface"
+    )
 
 
 def _integrator(atoms: Atoms, time_step: float, thermostat: Andersen | NoseHoover | None, seed: int) -> Any:

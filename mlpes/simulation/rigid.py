@@ -26,12 +26,18 @@ def internal_basis(xyz: np.ndarray, masses: np.ndarray, linear: bool | None = No
     return np.linalg.svd(weighted)[2][rigid:].T
 
 
+def best_rotation(moved: np.ndarray, fixed: np.ndarray, handedness: int = 1) -> np.ndarray:
+    """Kabsch's (..., 3, 3) matrix of that determinant which brings `moved @ matrix` closest to `fixed`."""
+    left, _, right = np.linalg.svd(np.swapaxes(moved, -1, -2) @ fixed)
+    left[..., 2] *= handedness * np.linalg.det(left @ right)[..., None]
+    return left @ right
+
+
 def symmetry_number(numbers: np.ndarray, xyz: np.ndarray, masses: np.ndarray) -> int:
     """How many orders of like atoms of equal mass a rotation can bring about."""
     bonds, near = find_bonds(numbers, xyz), closeness(numbers, xyz)
     orders = isomorphisms(numbers, bonds, bonds, near, near[None])
     centred = xyz - xyz.mean(axis=0)
     moved = centred[orders[(masses[orders] == masses).all(axis=1)]]
-    left, _, right = np.linalg.svd(moved.transpose(0, 2, 1) @ centred)
-    left[:, :, 2] *= np.linalg.det(left @ right)[:, None]  # Kabsch's best rotation, reflections excluded
-    return int((np.linalg.norm(moved @ left @ right - centred, axis=2).max(axis=1) < _TOLERANCE).sum())
+    misses = np.linalg.norm(moved @ best_rotation(moved, centred) - centred, axis=2)
+    return int((misses.max(axis=1) < _TOLERANCE).sum())

@@ -6,13 +6,14 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from mlpes.errors import FitError
+from mlpes.simulation.rigid import best_rotation
 from mlpes.vibration.coordinates import KINETIC, Triatomic
-from mlpes.vibration.minimum import best_rotation
 from mlpes.vibration.molecule import Molecule
 
 _STEPS = 48
 _HOLE = -5.0  # cm-1 below the minimum
 _TWIN = 60.0  # cm-1; a well as deep as this one is in resonance with it
+_WEAKEST_BOND = 2000.0  # cm-1; a chemical bond seems weaker only in another unit
 # The least tunnelling action, in hbar, that hides what lies behind a barrier. A twin well splits a level by
 # about 300 exp(-action) cm-1 and any other well shifts it by 300 exp(-2 action); a hole has no bottom.
 _OPAQUE = {"hole": 7.0, "twin": 8.0, "well": 4.0}
@@ -94,6 +95,8 @@ def _along_bond(molecule: Molecule, bond: int, max_energy: float) -> list[Leak]:
     if values[0, -1] < 0.9 * top or values.min() < _HOLE:
         return _follow(molecule, paths, max_energy, f"stretch of {name}")
     cause = f"the levels reach the dissociation of the {name} bond, {top:.0f} cm-1 above the minimum"
+    if molecule.potential.model is None and top < _WEAKEST_BOND:
+        cause += " (does the function return cm-1?)"
     return [Leak(0.995 * top - _zero_points(values, _path_lengths(molecule, paths))[0], cause, paths[0, -1])]
 
 

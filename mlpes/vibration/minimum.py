@@ -8,6 +8,7 @@ from mlpes.errors import FitError
 from mlpes.molecules.bonds import pair_distances, radius_sums
 from mlpes.molecules.elements import COVALENT_RADII
 from mlpes.simulation.optimising import optimise
+from mlpes.simulation.rigid import best_rotation
 from mlpes.vibration.potential import Potential
 
 _STRAIGHT = 0.15  # Angstrom from the line, within which a molecule may be linear but for a small hump
@@ -53,13 +54,6 @@ def symmetry_operations(xyz: np.ndarray, kinds: np.ndarray) -> list[tuple[np.nda
                 if np.abs(centred[order] @ matrix - centred).max() < 3e-3:
                     operations.append((order, matrix))
     return operations
-
-
-def best_rotation(moved: np.ndarray, fixed: np.ndarray, handedness: int = 1) -> np.ndarray:
-    """Kabsch's (..., 3, 3) matrix of that determinant which brings `moved @ matrix` closest to `fixed`."""
-    left, _, right = np.linalg.svd(np.swapaxes(moved, -1, -2) @ fixed)
-    left[..., 2] *= handedness * np.linalg.det(left @ right)[..., None]
-    return left @ right
 
 
 def _is_molecule(numbers: np.ndarray, xyz: np.ndarray) -> bool:

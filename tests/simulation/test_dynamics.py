@@ -61,6 +61,27 @@ def test_a_run_conserves_energy_and_repeats_from_its_velocities(start):
     assert main(start) == 1  # The trajectory exists.
 
 
+def test_an_interrupted_run_keeps_its_frames(start, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("mlpes.surface.model.Surface.outside", interrupt)
+    assert main([*start, "trun=2"]) == 130
+    assert len(np.loadtxt("traj.epot")) == 21
+
+
+def test_a_run_that_overflows_keeps_its_frames(start, monkeypatch, capsys):
+    steps = iter(range(501, -1, -1))
+
+    def step(self):
+        self.atoms.positions *= 1 if next(steps) else np.nan
+        self.atoms.get_forces()
+
+    monkeypatch.setattr("ase.md.verlet.VelocityVerlet.step", step)
+    assert main(start) == 1 and "blew up" in capsys.readouterr().err
+    assert len(np.loadtxt("traj.epot")) == 500
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from mlpes.cli.run import Run
-from mlpes.cli.tasks.simulation import load_surface
+from mlpes.cli.tasks.on_surface import load_surface
 from mlpes.molecules.elements import atom_names
 from mlpes.molecules.reading import read
 from mlpes.molecules.tables import read_indices
@@ -22,7 +22,8 @@ def write_completed_grid(run: Run) -> None:
         rows=rows, like=surface, require_labels=True,
     )  # fmt: skip
     if rows is not None and grid.energies is not None:
-        listed = np.isin(np.arange(len(grid)), read_indices(run["iTrainIn"], len(grid)))
+        rows = read_indices(run["iTrainIn"], len(grid))  # Only now can their range be checked.
+        listed = np.isin(np.arange(len(grid)), rows)
         grid = replace(grid, energies=np.where(listed, grid.energies, np.nan))
     completed = complete_grid(surface, grid)
     _write(run["gridOut"], completed)

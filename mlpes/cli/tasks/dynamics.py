@@ -1,13 +1,13 @@
 """The task MD."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mlpes.cli.run import Run
-from mlpes.cli.tasks.simulation import chosen_masses, energy_comments, file_order, load_surface
+from mlpes.cli.tasks.on_surface import chosen_masses, energy_comments, file_order, load_surface
 from mlpes.errors import FitError
 from mlpes.files import atomic_write
 from mlpes.molecules.dataset import Dataset
@@ -45,17 +45,7 @@ def dynamics(run: Run) -> None:
     stretches = run_dynamics(
         surface, data.xyz[0], velocities, run["dt"], steps, thermostat, masses, run["trajStride"], run["seed"]
     )
-    history = [
-        [
-            part.times,
-            part.potential,
-            part.potential + part.kinetic,
-            part.temperatures,
-            surface.outside(part.xyz),
-        ]
-        for part in _written(stretches, paths, surface, order)
-    ]
-    _report(run, np.concatenate(history, axis=1), surface.unit, steps)
+    _report(run, _write(stretches, paths, surface, order), surface.unit, steps)
     run.say(f"Trajectory written to {run['trajTextOut']}.{{{','.join(_ENDINGS)}}}.")
 
 
@@ -90,33 +80,40 @@ def _velocities(run: Run, data: Dataset, masses: np.ndarray) -> np.ndarray:
     return velocities[0] if data.orders is None else velocities[0, data.orders[0]]
 
 
-def _written(
+def _write(
     stretches: Iterable[Stretch], paths: dict[str, str], surface: "Surface", order: np.ndarray
-) -> Iterator[Stretch]:
-    """Pass the stretches on while writing them. A run that fails or is interrupted keeps its frames."""
-    stop: BaseException | None = None
+) -> np.ndarray:
+    """Write the stretches, and return what the report needs. A run that is cut short keeps its frames."""
+    history, stop = [], None
     with ExitStack() as stack:
         streams = {ending: stack.enter_context(atomic_write(path)) for ending, path in paths.items()}
         try:
             for part in stretches:
-                comments = energy_comments(part.potential, surface.unit)
-                comments = [f"{text} time={time:.10g}" for text, time in zip(comments, part.times)]
-                texts = {
-                    "xyz": xyz_text(surface.numbers[order], part.xyz[:, order], comments),
-                    "vxyz": gradient_text(part.velocities[:, order]),
-                    "grad": gradient_text(part.gradients[:, order]),
-                    "epot": value_text(part.potential),
-                    "ekin": value_text(part.kinetic),
-                    "etot": value_text(part.potential + part.kinetic),
-                    "temp": value_text(part.temperatures),
-                }
-                for ending, text in texts.items():
-                    streams[ending].writelines(text)
-                yield part
+                for ending, text in _texts(part, surface, order).items():
+                    streams[ending].write(text)
+                total, outside = part.potential + part.kinetic, surface.outside(part.xyz)
+                history.append([part.times, part.potential, total, part.temperatures, outside])
         except (FitError, KeyboardInterrupt) as error:
             stop = error
     if stop is not None:
         raise stop
+    return np.concatenate(history, axis=1)
+
+
+def _texts(part: Stretch, surface: "Surface", order: np.ndarray) -> dict[str, str]:
+    """All are made before any is written, so that Ctrl-C leaves the files with the same frames."""
+    comments = energy_comments(part.potential, surface.unit)
+    comments = [f"{text} time={time:.10g}" for text, time in zip(comments, part.times)]
+    pieces = {
+        "xyz": xyz_text(surface.numbers[order], part.xyz[:, order], comments),
+        "vxyz": gradient_text(part.velocities[:, order]),
+        "grad": gradient_text(part.gradients[:, order]),
+        "epot": value_text(part.potential),
+        "ekin": value_text(part.kinetic),
+        "etot": value_text(part.potential + part.kinetic),
+        "temp": value_text(part.temperatures),
+    }
+    return {ending: "".join(text) for ending, text in pieces.items()}
 
 
 def _report(run: Run, history: np.ndarray, unit: str, steps: int) -> None:

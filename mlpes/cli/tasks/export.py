@@ -1,7 +1,7 @@
 """The task exportModel."""
 
 from mlpes.cli.run import Run
-from mlpes.cli.tasks.simulation import load_surface
+from mlpes.cli.tasks.on_surface import load_surface
 from mlpes.molecules.elements import SYMBOLS
 from mlpes.molecules.units import conversion
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mlpes.cli.run import Run
-from mlpes.cli.tasks.simulation import load_surface
+from mlpes.cli.tasks.on_surface import load_surface
 from mlpes.molecules.elements import atom_names, formula, isotope_masses
 from mlpes.molecules.reading import read_geometries
 from mlpes.molecules.writing import write_text
@@ -37,14 +37,14 @@ def vib_levels(run: Run) -> None:
         )
     max_energy = run["maxEnergy"] or (None if table is None else round(1.05 * table.energies.max() + 50))
     levels = compute_levels(run, surface, max_energy)
-    reference = table if second is None else compute_levels(run, second, levels.max_energy, levels.steps)
+    reference = table if second is None else compute_levels(run, second, levels.max_energy, like=levels)
     report_levels(run, levels, reference)
 
 
 def compute_levels(
-    run: Run, surface: "Surface", max_energy: float | None, steps: int | None = None
+    run: Run, surface: "Surface", max_energy: float | None, like: "Levels | None" = None
 ) -> "Levels":
-    """The levels of a surface, as the keywords of the group LEVELS ask for them."""
+    """The levels of a surface, as the keywords ask for them, or from the same bases as those `like`."""
     from mlpes.vibration.levels import vibrational_levels
 
     if "masses" in run and len(run["masses"]) != len(surface.numbers):
@@ -60,8 +60,8 @@ def compute_levels(
         max_energy,
         atoms=atoms,
         masses=run["masses"],
-        tolerance=tolerance,
-        steps=steps,
+        tolerance=tolerance if like is None else like.tolerance,
+        steps=None if like is None else like.steps,
         extrapolate=run["extrapolate"],
     )
 
@@ -162,6 +162,8 @@ def _report_comparison(run: Run, comparison: "Comparison", reference: "Levels | 
     if len(comparison.unmatched):
         listed = ", ".join(f"{value:.1f}" for value in comparison.unmatched[:8])
         run.note(f"{len(comparison.unmatched)} of the reference's levels have no partner, first {listed}")
+    if isinstance(reference, Observed) and reference.zero_point and not any(reference.quanta):
+        run.note(f"the table's {reference.zero_point:g} counts as its zero point, not as a level")
     if isinstance(reference, Observed) and not all(reference.quanta):
         run.note(
             "values without an assignment were paired with the nearest levels, which can flatter the result"
