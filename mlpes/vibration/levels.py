@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -124,9 +125,11 @@ def vibrational_levels(
     """
     source = Potential(potential, atoms)
     masses = _checked_masses(source.numbers, masses, atoms)
-    for name, value in ("tolerance", tolerance), ("max_energy", max_energy), ("steps", steps):
+    for name, value in ("tolerance", tolerance), ("max_energy", max_energy):
         if value is not None and not 0 < value < np.inf:
             raise InputError(f"{name} must be a positive number, not {value}")
+    if steps is not None and not (isinstance(steps, Integral) and steps > 0):
+        raise InputError(f"steps must be a whole number of at least 1, not {steps}")
     molecule = prepare(source, masses)
     if max_energy is None:
         max_energy = float(np.ceil(1.03 * max(mode.wavenumber for mode in molecule.modes) / 50) * 50)
@@ -164,7 +167,7 @@ def vibrational_levels(
     if not levels.converged.all():
         warnings.warn(
             f"{(~levels.converged).sum()} of {len(levels)} levels did not converge to {tolerance:g} cm-1 in "
-            f"the largest basis; the worst may be off by {errors.max():.2g} cm-1",
+            f"the largest basis; the worst may be off by {levels.errors.max():.2g} cm-1",
             stacklevel=2,
         )
     return levels

@@ -16,6 +16,7 @@ from mlpes.vibration.minimum import find_minimum, straightened, symmetry_operati
 from mlpes.vibration.potential import Potential
 
 _SOFTEST = 25.0  # cm-1
+_FLAT = 0.1  # cm-1
 _QUIET = 1e-3  # cm-1; rounding errors below this are left alone
 _DEGENERATE = 3e-4  # the relative gap below which frequencies are one
 
@@ -86,6 +87,8 @@ def prepare(potential: Potential, masses: np.ndarray) -> Molecule:
     xyz = coordinates.geometries(coordinates.origin)
     surface = potential.differentiable(xyz)
     harmonic = normal_modes(surface, xyz, masses, coordinates.linear)
+    if not harmonic.wavenumbers.max() > _FLAT:
+        raise FitError("the potential is flat or undefined about the starting geometry, so it has no levels")
     hessian = surface.hessians(xyz[None])[0] * conversion(surface.unit, "cm-1")
     wavenumbers = np.zeros(0)
     if len(coordinates.turns) > 1:

@@ -15,8 +15,8 @@ from mlpes.molecules.units import conversion, unit_in_name
 _PART = r"(\d*)(?:v|ν|nu)_?(\d+)"
 _ASSIGNMENT = re.compile(rf"{_PART}(?:\+{_PART})*")
 _ZERO_POINT = re.compile(r"zpe|zpve|zero[-_]?point")
-_VALUE_NAME = re.compile(r"(obs|exp|e\b|energy|term|wavenumber|band|cm)", re.IGNORECASE)
-_QUANTUM_NAME = re.compile(r"(?:v|ν|nu|n)_?(\d+)", re.IGNORECASE)
+_VALUE_NAME = re.compile(r"(obs|exp|e\b|energy|term|wavenumber|band|cm|(v|ν|nu)_?0)", re.IGNORECASE)
+_QUANTUM_NAME = re.compile(r"(?:v|ν|nu|n)_?([1-9]\d*)", re.IGNORECASE)  # nu0 is a band origin
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,8 @@ class Observed:
 def read_observed(path: FilePath, key: str | None = None) -> Observed:
     """Read a column of term values, with assignments such as 2v2+v3 or columns v1, v2, ... of quanta.
 
-    `key` names the column of values. A row named ZPE, or a first value above all others, is the zero point.
+    `key` names the column of values. The zero point is a row named ZPE or without any quanta, or in a table
+    without assignments a first value above all others.
     """
     table = read_table(path)
     counted = {
@@ -51,9 +52,9 @@ def read_observed(path: FilePath, key: str | None = None) -> Observed:
     labels = ["" if names is None else _tidy(table.cells(row)[names]) for row in range(len(values))]
     quanta = [_quanta(text, table, row) if values[row] else None for row, text in enumerate(labels)]
     if counted and names is None:
-        rows = table.numbers(list(counted.values())).astype(int).tolist()
-        quanta = [dict(zip(counted, row)) for row in rows]
+        quanta = [dict(zip(counted, row)) for row in _counts(table, list(counted.values()))]
     zero = np.array([bool(_ZERO_POINT.fullmatch(text)) for text in labels])
+    zero |= (values > 0) & [row is not None and not any(row.values()) for row in quanta]
     zero[0] |= (
         not any(quanta) and len(values) > 2 and values[0] > values[-1] and (np.diff(values[1:]) >= 0).all()
     )
@@ -75,6 +76,14 @@ def _names(table: Table) -> int | None:
     rows = [table.cells(row) for row in range(len(table.rows))]
     found = Counter(at for row in rows for at, cell in enumerate(row) if _ASSIGNMENT.match(_tidy(cell)))
     return found.most_common(1)[0][0] if found else None
+
+
+def _counts(table: Table, columns: list[int]) -> list[list[int]]:
+    """The rows of quanta in these columns."""
+    counts = table.numbers(columns)
+    if (wrong := ((counts < 0) | (counts % 1 != 0)).any(axis=1)).any():
+        raise InputError("expected whole numbers of quanta", table.path, table.lines[int(wrong.argmax())])
+    return counts.astype(int).tolist()
 
 
 def _value_column(table: Table, columns: list[int], key: str | None) -> int:
@@ -101,4 +110,7 @@ def _quanta(text: str, table: Table, row: int) -> dict[int, int] | None:
         raise InputError(
             f"expected an assignment such as v1 or 2v2+v3, found {text!r}", table.path, table.lines[row]
         )
-    return {int(mode): int(count or 1) for count, mode in parts}
+    quanta: Counter[int] = Counter()
+    for count, mode in parts:
+        quanta[int(mode)] += int(count or 1)
+    return dict(quanta)

@@ -55,9 +55,11 @@ class Potential:
                 parts = [self._function(flat[at : at + _BATCH].copy()) for at in range(0, len(flat), _BATCH)]
             else:
                 parts = [self._function(one.copy()) for one in flat]
-            values = np.concatenate([np.ravel(part) for part in parts]) * self._scale - self.floor
-        if len(values) != len(flat):
-            raise InputError("the potential must return one energy for each geometry")
+            try:
+                values = np.concatenate([np.ravel(part) for part in parts]).reshape(len(flat))
+                values = values * self._scale - self.floor
+            except (TypeError, ValueError) as error:
+                raise InputError("the potential must return one number for each geometry") from error
         return np.nan_to_num(values, nan=WALL, posinf=WALL, neginf=-WALL).reshape(xyz.shape[:-2])
 
     def restore_wall(self) -> None:

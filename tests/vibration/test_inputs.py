@@ -7,7 +7,7 @@ import pytest
 from ase import Atoms
 from vibration import potentials
 
-from mlpes import FitError, InputError, vibrational_levels
+from mlpes import FitError, InputError, MlpesError, vibrational_levels
 from mlpes.vibration.barriers import ReachError
 
 WATER, ATOMS = potentials.water()
@@ -110,6 +110,20 @@ def test_a_surface_without_a_minimum_is_refused():
 
 
 @pytest.mark.parametrize(
+    "potential, message",
+    [
+        (lambda xyz: WATER(xyz) / 219474.6, "does the function return cm-1"),
+        (lambda xyz: np.full(len(xyz), np.nan), "flat or undefined"),
+        (lambda xyz: None, "one number for each"),
+        (lambda xyz: (WATER(xyz), xyz), "one number for each"),
+    ],
+)
+def test_functions_that_give_no_wavenumbers(potential, message):
+    with pytest.raises(MlpesError, match=message):
+        vibrational_levels(potential, atoms=ATOMS)
+
+
+@pytest.mark.parametrize(
     "keywords, message",
     [
         ({"atoms": "C2H4"}, "C2H4 is too large"),
@@ -120,6 +134,7 @@ def test_a_surface_without_a_minimum_is_refused():
         ({"masses": [16, 1, -1]}, "3 positive numbers"),
         ({"max_energy": float("nan")}, "max_energy"),
         ({"tolerance": 0}, "tolerance"),
+        ({"steps": 2.5}, "steps"),
     ],
 )
 def test_bad_arguments(keywords, message):

@@ -93,6 +93,8 @@ def test_the_wrong_number_of_masses_is_refused(models, capsys):
         "1594.7\tν2\r\n\r\n6871.5\t2ν2+ν3",
         "Water\nband;observed (cm-1);calculated\nNU2;1594,7;1590\nnu3 + 2nu2;6871,5;6870\n",
         "v1,v2,v3,E\n0,0,0,0.0\n0,1,0,1594.7\n0,2,1,6871.5\n",
+        "v1 v2 v3 nu0 calc\n0 0 0 4638.3 4630\n0 1 0 1594.7 1590\n0 2 1 6871.5 6870\n",
+        "v2 1594.7\nv2+v3+v2 6871.5\n",
     ],
 )
 def test_tables_as_people_write_them(text, tmp_path):
@@ -106,6 +108,7 @@ def test_tables_as_people_write_them(text, tmp_path):
     "text, message",
     [
         ("1594.7 1590.1\n3657.1 3650.2\n", "compareKey"),
+        ("v1 v2 E\n0 1 1594.7\n0.5 0 3657.1\n", "line 3: expected whole numbers"),
         ("v2 n/a\nv1 3657.1\nv3 3755.9\n", "term value of v2"),
         ("v2 1594.7\nv1*2 7201.5\n", "line 2: expected an assign"),
     ],
