@@ -1,6 +1,7 @@
 """`mlpes.sample`: which points of a grid to label."""
 
 from collections.abc import Sequence
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -10,6 +11,9 @@ from mlpes.sampling import slices as slicing
 from mlpes.sampling.splits import count_of, without
 
 METHODS = ("balanced", "structure-based", "farthest-point", "random", "none")
+_PLAIN_RE = SimpleNamespace(
+    descriptor="RE", arrangement=None, invariant_kernel=False, permutations=None, sorted_sets=None
+)
 
 
 def sample(
@@ -43,7 +47,7 @@ def sample(
             raise InputError("balanced sampling needs geometries, and takes no slices")
         from mlpes.sampling.balanced import balanced
 
-        return np.asarray(balanced(data.numbers, data.xyz, count, taken, permutations))
+        return balanced(data.numbers, data.xyz, count, taken, permutations)
     rng = np.random.default_rng(seed) if method == "random" else None
     if slices == 1 and method in ("random", "none"):
         return _in_order(len(data), count, taken, rng)
@@ -96,7 +100,6 @@ def _vectors(data: Dataset | np.ndarray, reference: np.ndarray | None) -> tuple[
             raise InputError(f"expected a data set or vectors of shape (n, D), not shape {x.shape}")
         return x, np.ones(x.shape[1]) if reference is None else np.asarray(reference, float)
     from mlpes.descriptors.classic import mlatom_vectors
-    from mlpes.surface.options import FitOptions
 
-    x = mlatom_vectors(data.numbers, data.xyz, FitOptions(), data.xyz[0] if reference is None else reference)
+    x = mlatom_vectors(data.numbers, data.xyz, _PLAIN_RE, data.xyz[0] if reference is None else reference)
     return x, np.ones(x.shape[1])

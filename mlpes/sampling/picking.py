@@ -11,9 +11,12 @@ import numpy as np
 
 from mlpes.compiled import inner
 from mlpes.errors import InputError
+from mlpes.krr.distances import MANHATTAN, SQUARED, part
 from mlpes.progress import progress
 
-_BLOCK = 64  # Vectors are stored in transposed blocks of this many, so that distances vectorise.
+# Vectors are stored in transposed blocks, so that distances vectorise. A point often sinks after its first
+# block, so the kernels' blocks of 256 and their loop would make picking a third slower.
+_BLOCK = 64
 _PICKS_PER_CALL = 500  # Between calls Python can show progress and hear Ctrl-C.
 _TAKEN = -1.0
 
@@ -27,11 +30,10 @@ def _block_distances(point: np.ndarray, block: np.ndarray, manhattan: bool, out:
         value = point[feature]
         if manhattan:
             for column in range(_BLOCK):
-                out[column] += abs(block[feature, column] - value)
+                out[column] += part(MANHATTAN, value, block[feature, column])
         else:
             for column in range(_BLOCK):
-                difference = block[feature, column] - value
-                out[column] += difference * difference
+                out[column] += part(SQUARED, value, block[feature, column])
 
 
 @inner

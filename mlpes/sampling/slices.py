@@ -1,6 +1,7 @@
 """Slicing a grid by distance from the equilibrium, so that each shell gets its share of the points."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -21,14 +22,14 @@ def cut(x: np.ndarray, centre: np.ndarray, slices: int) -> tuple[list[np.ndarray
 
 
 def quotas(count: int, sizes: Sequence[int]) -> list[int]:
-    """Each slice's share of `count` points. What the last cannot hold goes to the ones before it."""
+    """Each slice's share of `count` points. What one cannot hold goes inwards, and failing that outwards."""
     if count > sum(sizes):
         raise InputError(f"cannot choose {count} points from {sum(sizes)}")
     wanted = shares(count, len(sizes))
-    for last in range(len(sizes) - 1, 0, -1):
-        excess = max(0, wanted[last] - sizes[last])
-        wanted[last] -= excess
-        wanted[last - 1] += excess
+    for full, neighbour in pairwise([*range(len(sizes) - 1, 0, -1), *range(len(sizes))]):
+        excess = max(0, wanted[full] - sizes[full])
+        wanted[full] -= excess
+        wanted[neighbour] += excess
     return wanted
 
 

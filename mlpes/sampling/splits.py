@@ -9,7 +9,7 @@ DEFAULT_SHARE = 0.8
 
 def count_of(size: float, total: int) -> int:
     """`size` as a count: itself from 1 up, else that fraction of `total`, rounded half up."""
-    if size < 0 or (size >= 1 and size != int(size)):
+    if not 0 <= size < np.inf or (size >= 1 and size != int(size)):
         raise InputError(f"{size:g} is neither a whole number nor a fraction between 0 and 1")
     return int(size) if size >= 1 else int(round(size * total, 9) + 0.5)
 

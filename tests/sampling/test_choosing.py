@@ -37,6 +37,12 @@ def test_extending_adds_distinct_points(method, slices, first, more):
         assert [*old, *new] == list(mlpes.sample(x, first + more, method))
 
 
+@pytest.mark.parametrize("method", ["random", "structure-based"])
+def test_other_slices_make_up_for_one_that_is_used_up(method):
+    new = mlpes.sample(1 + np.arange(30.0)[:, None], 12, method, slices=3, chosen=range(9))
+    assert np.bincount(new // 10).tolist() == [1, 7, 4]
+
+
 def test_slices_share_the_points_among_shells(ch3cl):
     data = ch3cl[:3000]
     plain, sliced = (data.energies[mlpes.sample(data, 90, "structure-based", slices=n)] for n in (1, 3))
@@ -58,6 +64,7 @@ def test_sizes_follow_mlatom():
     [
         ({"count": 6}, "cannot choose 6 points from 5"),
         ({"count": 1.5}, "neither a whole number nor a fraction"),
+        ({"count": np.nan}, "neither a whole number nor a fraction"),
         ({"chosen": [5]}, "indices from 0 to 4"),
         ({"method": "best"}, "unknown sampling 'best'"),
         ({"method": "balanced"}, "needs geometries"),
