@@ -1,13 +1,14 @@
 """The columns of a table of runs: which holds the names, which the costs, and which row is whose."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mlpes.cost.durations import parse_duration, seconds_in
+from mlpes.cost.durations import TIME_UNITS, parse_duration
 from mlpes.errors import InputError
 from mlpes.files import FilePath
 from mlpes.molecules.tables import read_table
@@ -18,7 +19,7 @@ Place = tuple[FilePath, int]
 _NAME_HEADING = re.compile(
     r"(job|file|task|molecule|mol)?[ _]?(name|id)|molecule|mol|file|task|job", re.IGNORECASE
 )
-_UNIT_HEADING = re.compile(r"(?:^|[\W_])(min|mins|minutes|h|hr|hrs|hours|days)\W*$", re.IGNORECASE)
+_UNIT_HEADING = re.compile(r"(?:^|[\W_])(mins?|minutes?|h|hrs?|hours?|days?)\W*$", re.IGNORECASE)
 _FILE_NAME = re.compile(r"^.*/|\.(xyz|out|log|inp|com|gjf|sh)(\.gz)?$", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 
@@ -41,7 +42,7 @@ class Column:
     def has_amounts(self) -> bool:
         """Whether most of the cells are numbers or times."""
         sample = self.cells[:25]
-        return 2 * sum(_amount(cell, 1) is not None for cell in sample) > len(sample)
+        return 2 * sum(_amount(cell) is not None for cell in sample) > len(sample)
 
     def costs(self, signed: bool = False) -> np.ndarray:
         return parse_costs(self.cells, self.heading, self.places, signed)
@@ -57,17 +58,34 @@ def read_columns(path: FilePath) -> list[Column]:
 def columns_of(
     path: FilePath, headings: list[str], rows: Sequence[Sequence[str]], lines: list[int]
 ) -> list[Column]:
-    """The columns of these rows, without a spreadsheet's empty ones and its closing row of totals."""
-    if len(rows) > 1 and rows[-1][0].lower() in ("total", "sum"):
+    """The columns of these rows, without a spreadsheet's empty ones and its closing row of totals.
+
+    A column of units of time, as in `1.5 h`, joins the numbers before it.
+    """
+    if _ends_in_totals(rows):
         rows, lines = rows[:-1], lines[:-1]
     places = [(path, line) for line in lines]
-    columns = enumerate(zip(headings, zip(*rows)), 1)
-    return [
-        Column(number, heading, list(cells), places) for number, (heading, cells) in columns if any(cells)
-    ]
+    columns: list[Column] = []
+    for number, (heading, cells) in enumerate(zip(headings, zip(*rows)), 1):
+        if columns and columns[-1].has_amounts and all(cell and cell in TIME_UNITS for cell in cells):
+            columns[-1] = replace(columns[-1], cells=list(map(" ".join, zip(columns[-1].cells, cells))))
+        elif any(cells):
+            columns.append(Column(number, heading, list(cells), places))
+    return columns
 
 
-def _amount(cell: str, unit: int) -> float | None:
+def _ends_in_totals(rows: Sequence[Sequence[str]]) -> bool:
+    """A run may be named sum too, so the last row must hold nothing but amounts, and one must add up."""
+    if len(rows) < 2 or rows[-1][0].lower() not in ("total", "sum"):
+        return False
+    totals = [(_amount(last), above) for *above, last in list(zip(*rows))[1:] if last]
+    return all(total is not None for total, _ in totals) and any(
+        math.isclose(total or 0, sum(_amount(cell) or 0 for cell in above), rel_tol=0.01)
+        for total, above in totals
+    )
+
+
+def _amount(cell: str, unit: int = 1) -> float | None:
     if (number := to_number(cell)) is not None:
         return number * unit
     try:
@@ -80,8 +98,8 @@ def parse_costs(
     cells: Sequence[str], heading: str, places: Sequence[Place], signed: bool = False
 ) -> np.ndarray:
     """Positive numbers or times, in seconds where a cell or the heading names another unit of time."""
-    unit = _UNIT_HEADING.search(heading)
-    values = [_amount(cell, seconds_in(unit[1]) or 1 if unit else 1) for cell in cells]
+    named = _UNIT_HEADING.search(heading)
+    values = [_amount(cell, TIME_UNITS[named[1].lower()] if named else 1) for cell in cells]
     for value, cell, place in zip(values, cells, places):
         if value is None or (value <= 0 and not signed):
             raise InputError(

@@ -7,17 +7,12 @@ from mlpes.errors import InputError
 
 _CLOCK = re.compile(r"(?:(\d+)-)?(\d+)(?::([0-5]\d))?(?::([0-5]\d))?([.,]\d+)?", re.ASCII)
 _WITH_UNIT = re.compile(r"(\d+\.?\d*(?:e[-+]?\d+)?|\.\d+)\s*([a-z]*)\s*", re.ASCII)
-_UNITS = {
+TIME_UNITS = {
     **dict.fromkeys(("", "s", "sec", "secs", "second", "seconds"), 1),
     **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
     **dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600),
     **dict.fromkeys(("d", "day", "days"), 86400),
 }
-
-
-def seconds_in(unit: str) -> int | None:
-    """The seconds in a unit such as min or hours; None if it is no unit of time."""
-    return _UNITS.get(unit.lower())
 
 
 def parse_duration(text: str) -> float:
@@ -35,8 +30,8 @@ def parse_duration(text: str) -> float:
             return 86400 * int(clock[1] or 0) + 3600 * fields[0] + 60 * fields[1] + fields[2] + fraction
     parts = _WITH_UNIT.findall(bare)
     whole = parts and not _WITH_UNIT.sub("", bare) and (len(parts) == 1 or all(unit for _, unit in parts))
-    if whole and all(unit in _UNITS for _, unit in parts):
-        seconds = sum(float(amount) * _UNITS[unit] for amount, unit in parts)
+    if whole and all(unit in TIME_UNITS for _, unit in parts):
+        seconds = sum(float(amount) * TIME_UNITS[unit] for amount, unit in parts)
         if math.isfinite(seconds):
             return seconds
     raise InputError(f"expected a time in seconds, with a unit (1.5h) or as D-HH:MM:SS, found {text[:60]!r}")

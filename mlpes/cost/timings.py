@@ -15,7 +15,7 @@ from mlpes.molecules.comments import comment_fields
 from mlpes.molecules.frames import Frame, read_frames
 from mlpes.molecules.plausibility import require_angstrom
 from mlpes.molecules.text import quoted, to_number
-from mlpes.molecules.units import BOHR
+from mlpes.molecules.units import length_in_angstrom
 
 _XYZ_SUFFIX = re.compile(r"\.xyz(\.gz)?$", re.IGNORECASE)
 _VALUE_AND_UNIT = re.compile(r"(?<![^\s=:])([\d.]+)\s+(min|minutes|h|hours|days)\b(?!\s*[=:])")
@@ -45,8 +45,8 @@ def read_molecules(path: FilePath, length_unit: str | None = None) -> Collection
     else:
         frames = read_frames(path)
         files, names = [os.fspath(path)] * len(frames), _frame_names(frames)
-    if length_unit == "bohr":
-        frames = [replace(frame, xyz=frame.xyz * BOHR) for frame in frames]
+    if length_unit is not None:
+        frames = [replace(frame, xyz=frame.xyz * length_in_angstrom(length_unit)) for frame in frames]
     molecules = as_molecules(
         frames, lambda index, problem: InputError(problem, files[index], frames[index].line)
     )
@@ -176,10 +176,8 @@ def read_steps(path: FilePath, names: Sequence[str] | None = None) -> dict[str, 
 
 def _step_columns(columns: list[Column], path: FilePath) -> list[Column]:
     """The names, the step numbers and the times: by their headings, or else in this order."""
-    named, numbered = (
-        name_column(columns),
-        next((column for column in columns if column.is_named("step")), None),
-    )
+    named = name_column(columns)
+    numbered = next((column for column in columns if column.is_named("step")), None)
     if named and numbered:
         timed = [column for column in columns if column not in (named, numbered) and column.has_amounts]
         columns = [

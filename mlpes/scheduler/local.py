@@ -8,8 +8,9 @@ import time
 
 from mlpes.errors import InputError
 from mlpes.progress import Advance, progress
+from mlpes.scheduler.order import FileOrder, Order
 from mlpes.scheduler.plan import Cluster, Plan, Task
-from mlpes.scheduler.runner import FileOrder, Order, Runner
+from mlpes.scheduler.runner import Runner
 from mlpes.scheduler.work import Batch, Unfinished
 from mlpes.scheduler.worker import Pool
 from mlpes.threads import thread_count

@@ -1,41 +1,18 @@
 """The runner: it keeps worker processes busy with tasks, on a laptop or inside one job of a cluster."""
 
-import math
 import selectors
 import time
 from collections import deque
 from collections.abc import Sequence
-from typing import Protocol
 
 from mlpes.errors import MlpesError
 from mlpes.progress import Advance
+from mlpes.scheduler.order import FileOrder, Order
 from mlpes.scheduler.plan import Task
 from mlpes.scheduler.records import task_key
 from mlpes.scheduler.worker import Pool, Worker
 
-
-class Order(Protocol):
-    """The rule for which task starts next."""
-
-    def take(self, elapsed: float) -> int | None:
-        """The index of a task to start now, if any."""
-
-    def finish(self, index: int, seconds: float | None, /) -> None:
-        """Learn that a task has ended, after `seconds` if it ran to a result."""
-
-
-class FileOrder:
-    """Tasks as they are listed, until the time is up."""
-
-    def __init__(self, count: int, time_limit: float = math.inf):
-        self._waiting, self._time_limit = iter(range(count)), time_limit
-
-    def take(self, elapsed: float) -> int | None:
-        """The next task in the list."""
-        return next(self._waiting, None) if elapsed < self._time_limit else None
-
-    def finish(self, index: int, seconds: float | None) -> None:
-        """The order does not depend on what happened."""
+__all__ = ["FileOrder", "Runner"]
 
 
 class Runner:

@@ -6,16 +6,15 @@ that the limit cuts off starts afresh in a later job.
 
 import heapq
 import math
-from collections import deque
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
-from typing import Protocol
 
 import numpy as np
 
 from mlpes.errors import InputError
 from mlpes.scheduler.dispatch import RULES
 from mlpes.scheduler.estimates import Estimates, believed, corrected, stated
+from mlpes.scheduler.order import FileOrder, Order
 from mlpes.scheduler.packing import assign, pack
 from mlpes.scheduler.plan import Cluster, Plan, Task
 
@@ -91,24 +90,7 @@ def _mean(outcomes: list[Outcome]) -> Outcome:
     return Outcome(*np.mean([astuple(outcome) for outcome in outcomes], axis=0).tolist())
 
 
-class _Rule(Protocol):
-    def take(self, elapsed: float) -> int | None: ...
-
-    def finish(self, task: int, seconds: float | None) -> None: ...
-
-
-class _InOrder:
-    def __init__(self, count: int):
-        self.waiting = deque(range(count))
-
-    def take(self, elapsed: float) -> int | None:
-        return self.waiting.popleft() if self.waiting else None
-
-    def finish(self, task: int, seconds: float | None) -> None:
-        """The order does not depend on what has finished."""
-
-
-def _run_job(rule: _Rule, real: list[float], cluster: Cluster) -> tuple[float, list[int], dict[int, float]]:
+def _run_job(rule: Order, real: list[float], cluster: Cluster) -> tuple[float, list[int], dict[int, float]]:
     """The job's length, the tasks that finished, and how long each killed one ran."""
     limit = cluster.time_limit or math.inf
     running: list[tuple[float, int, float]] = []
@@ -135,7 +117,7 @@ def _job_array(real: np.ndarray, cluster: Cluster) -> Outcome:
 
 
 def _job_steps(real: np.ndarray, cluster: Cluster) -> Outcome:
-    rule, times, lengths = _InOrder(len(real)), real.tolist(), []
+    rule, times, lengths = FileOrder(len(real)), real.tolist(), []
     while rule.waiting:
         length, _, killed = _run_job(rule, times, cluster)
         rule.waiting.extendleft(sorted(killed, reverse=True))

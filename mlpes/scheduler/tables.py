@@ -10,13 +10,16 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from mlpes.cost.columns import Column, columns_of, cost_column, name_column, read_columns
+from mlpes.cost.durations import TIME_UNITS
 from mlpes.errors import InputError
 from mlpes.files import FilePath, atomic_write
 from mlpes.molecules.text import quoted, read_lines
 from mlpes.scheduler.plan import Task
 
-_TIME = r"[-+.]?\d[\d.,:eE+-]*[smhd]?"
-_COMMAND_ROW = re.compile(rf"\s*(\S+)\s+({_TIME})(?:\s+({_TIME}))?\s+(?!{_TIME}(?:\s|$))(\S.*)")
+_UNIT = f"(?i:{'|'.join(filter(None, TIME_UNITS))})"
+# The group is atomic, so that the h of "1.5 h" never passes for a command.
+_TIME = rf"(?>[-+.]?\d[\d.,:eE+-]*(?:\s*{_UNIT}(?:[\d.]+{_UNIT})*)?(?!\S))"
+_COMMAND_ROW = re.compile(rf"\s*(\S+)\s+({_TIME})(?:\s+({_TIME}))?\s+(?!{_TIME})(\S.*)")
 _OWN_HEADING = re.compile(r"""([,;\t])\s*"?(?:command|predicted|seconds|time)"?\s*(?:\1|$)""", re.IGNORECASE)
 _FIELD = re.compile(r"(?<!\$)\{(name|file)\}")
 _FORMULA_START = ("=", "+", "-", "@", "#")  # or a comment's

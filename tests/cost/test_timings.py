@@ -68,6 +68,8 @@ def test_formatted_durations_read_back(seconds):
             "\ufeffRuns\nfile;time (min)\r\na/mol2.log;60\r\n\r\na/mol1.log;1,5\r\na/mol10.log;1563,0666667",
             None,
         ),
+        ("mol10 93784 s\nmol1 1.5 min\nmol2 1 h\n", None),
+        ("name,time,unit\nmol10,93784,s\nmol1,1.5,min\nmol2,1,h\n", None),
         ("wall,cpu,name\n90,1,mol1.xyz\n93784,1,mol10.xyz\n3600,1,mol2.xyz\n", "WALL"),
     ],
 )
@@ -126,6 +128,11 @@ def test_lists_and_numbered_rows_for_unnamed_frames(tmp_path):
     assert read_costs(collection, written(tmp_path, "3\n1\n2\n")).tolist() == [3, 1, 2]
 
 
+def test_any_spelling_of_bohr(tmp_path):
+    collection = read_molecules(written(tmp_path, "2\n\nH 0 0 0\nH 1.4 0 0\n"), "Bohr")
+    assert collection.molecules.xyz[1, 0] == pytest.approx(0.741, abs=1e-3)
+
+
 def test_qm9s_own_files(tmp_path, shared_data):
     collection = read_molecules(shared_data / "timings" / "qm9_samples")
     table = written(tmp_path, "dsgdb9nsd_100001 3\ndsgdb9nsd_000001 1\ndsgdb9nsd_005005 2\n")
@@ -147,6 +154,7 @@ def test_steps(tmp_path):
     "text",
     [
         '# jobs\na 01:30 120 sleep 1; echo "x, y" # z\n\nb 1h 7200 ./run 2\n',
+        'a 1m30s 2min sleep 1; echo "x, y" # z\nb 1 h 2 hours ./run 2\n',
         'Name,Predicted,Upper,Command\na,90,120,"sleep 1; echo ""x, y"" # z"\n'
         "b,3600,7200,./run 2\nTotal,3690,7320,\n",
         'name\tcommand\tseconds\tupper\r\na\tsleep 1; echo "x, y" # z\t90\t120\r\nb\t./run 2\t3600\t7200',
@@ -157,6 +165,19 @@ def test_commands_are_kept_as_written(tmp_path, text):
         (task.name, task.command, task.predicted, task.upper) for task in read_tasks(written(tmp_path, text))
     ]
     assert tasks == [("a", 'sleep 1; echo "x, y" # z', 90, 120), ("b", "./run 2", 3600, 7200)]
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [
+        ("a 5 ./a\nsum 5 ./sum\n", [5, 5]),
+        ("a 5\nb 6\ntotal 7\n", [5, 6, 7]),
+        ("a 5\nb 6\ntotal 11\n", [5, 6]),
+        ("a 1.5 h\nb 30 min\n", [5400, 1800]),
+    ],
+)
+def test_no_task_is_taken_for_a_total_and_no_unit_for_a_command(tmp_path, text, seconds):
+    assert [task.predicted for task in read_tasks(written(tmp_path, text))] == seconds
 
 
 def test_predictions_read_back_with_their_names(tmp_path):
