@@ -1,5 +1,6 @@
 """Reading a data set: geometries of one molecule, with labels from the same file or from others."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
@@ -8,17 +9,19 @@ import numpy as np
 
 from mlpes.errors import InputError
 from mlpes.files import FilePath
+from mlpes.molecules.bonds import spread_sample
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.elements import SYMBOLS, formula
 from mlpes.molecules.frames import scan_frames, split_atom_line
 from mlpes.molecules.matching import match_frames
 from mlpes.molecules.plausibility import coincident_atoms, require_angstrom, require_unit
-from mlpes.molecules.sources import Source, Wanted, read_source
+from mlpes.molecules.sources import Source, Wanted, read_parts, read_source
 from mlpes.molecules.tables import read_column, read_table, value_column
 from mlpes.molecules.text import to_number
 from mlpes.molecules.units import energy_unit, gradient_conversion, length_in_angstrom
 
 _MOST_ATOMS = 200
+_PART = 40_000  # geometries
 
 
 class Molecule(Protocol):
@@ -39,6 +42,17 @@ def read_geometries(
 ) -> Dataset:
     """Geometries alone, whatever labels their file has. The options are those of `read`."""
     return _geometries(read_source(path, Wanted(), limit), length_unit, like, limit)
+
+
+def geometry_parts(
+    path: FilePath, *, length_unit: str | None = None, like: Molecule, limit: int | None = None
+) -> Iterator[Dataset]:
+    """As `read_geometries`, in bounded memory. A later part may still show that the file is wrong."""
+    samples: list[np.ndarray] = []
+    for source in read_parts(path, Wanted(), limit, _PART):
+        data = _geometries(source, length_unit, like, limit, samples)
+        samples.append(spread_sample(data.xyz, 50).copy())
+        yield data
 
 
 def read(
@@ -143,10 +157,17 @@ def read_weights(path: FilePath) -> np.ndarray:
     return weights
 
 
-def _geometries(source: Source, length_unit: str | None, like: Molecule | None, limit: int | None) -> Dataset:
+def _geometries(
+    source: Source,
+    length_unit: str | None,
+    like: Molecule | None,
+    limit: int | None,
+    earlier_samples: Sequence[np.ndarray] = (),
+) -> Dataset:
     """Geometries in Angstrom and in one order of atoms."""
-    if limit is not None and len(source.xyz) < limit:
-        raise InputError(f"{len(source.xyz)} geometries, fewer than Nuse={limit}", source.path)
+    count = source.earlier + len(source.xyz)
+    if source.last and limit is not None and count < limit:
+        raise InputError(f"{count} geometries, fewer than Nuse={limit}", source.path)
     if source.xyz.shape[1] > _MOST_ATOMS:
         raise source.error(f"{source.xyz.shape[1]} atoms; a surface can have at most {_MOST_ATOMS}", 0)
     length_unit = length_unit or source.length_unit
@@ -165,8 +186,9 @@ def _geometries(source: Source, length_unit: str | None, like: Molecule | None, 
         known = np.concatenate([like.reference[None], like.training_xyz])
         orders = match_frames(source.numbers, xyz, numbers, known, like.permutations, source.error)
     data = Dataset(numbers, np.ascontiguousarray(_reordered(xyz, orders)), orders=orders)
-    if length_unit is None:
-        require_angstrom(numbers, data.xyz, source.path)
+    if length_unit is None and source.last:
+        sample = spread_sample(data.xyz, 50 if earlier_samples else 500)
+        require_angstrom(numbers, np.concatenate([*earlier_samples, sample]), source.path)
     return data
 
 
@@ -183,8 +205,11 @@ def _require_composition(source: Source, numbers: np.ndarray, owner: str) -> Non
         if not foreign.any():
             return
         frame = int(foreign.argmax())
-        atom = int((source.numbers[frame] != numbers).argmax())
-    problem = f"geometry {frame + 1} is {formula(source.numbers[frame])}, but {owner} is {formula(numbers)}"
+        own = source.numbers[frame]
+        surplus = (own[:, None] == own).sum(1) > (own[:, None] == numbers).sum(1)
+        atom = int((surplus & (own != numbers)).argmax())
+    found = formula(source.numbers[frame])
+    problem = f"geometry {source.earlier + frame + 1} is {found}, but {owner} is {formula(numbers)}"
     raise source.error(problem, frame, atom)
 
 

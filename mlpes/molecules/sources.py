@@ -1,9 +1,11 @@
 """Geometries and the labels stored with them, as a file has them: XYZ, `.npz`, or whatever ASE reads."""
 
+import math
 import re
 import zipfile
 import zlib
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -31,6 +33,7 @@ class Source:
     `gradient_length` is the length unit of the gradients; None means that of the coordinates.
     `signed` is False where the gradients may as well be forces.
     `keys` are the names under which the file offers values.
+    A part of a file follows `earlier` geometries, and may not be the `last`.
     """
 
     path: FilePath
@@ -45,6 +48,8 @@ class Source:
     gradient_length: str | None = None
     signed: bool = True
     keys: tuple[str, ...] = ()
+    earlier: int = 0
+    last: bool = True
 
     def error(self, message: str, frame: int, atom: int | None = None) -> InputError:
         """An error that names the line of a frame or of one of its atoms."""
@@ -64,12 +69,17 @@ class Wanted:
 
 def read_source(path: FilePath, wanted: Wanted, limit: int | None = None) -> Source:
     """Read the first `limit` geometries, in the format that the file's name says."""
+    return next(read_parts(path, wanted, limit, math.inf))
+
+
+def read_parts(path: FilePath, wanted: Wanted, limit: int | None, size: float) -> Iterator[Source]:
+    """As `read_source`, but a long XYZ file comes in parts of about `size` to twice that many geometries."""
     suffix = Path(Path(path).stem if is_compressed(path) else path).suffix.lower()
     if suffix == ".npz":
-        return _read_npz(path, wanted, limit)
+        return iter([_read_npz(path, wanted, limit)])
     if suffix in (".xyz", ".extxyz", ".dat", ".txt") or _starts_like_xyz(path):
-        return _read_xyz(path, wanted, limit)
-    return _read_with_ase(path, wanted, limit)
+        return _read_xyz(path, wanted, limit, size)
+    return iter([_read_with_ase(path, wanted, limit)])
 
 
 def _starts_like_xyz(path: FilePath) -> bool:
@@ -93,12 +103,26 @@ class _Layout:
     sign: float
 
 
-def _read_xyz(path: FilePath, wanted: Wanted, limit: int | None) -> Source:
+def _read_xyz(path: FilePath, wanted: Wanted, limit: int | None, size: float) -> Iterator[Source]:
     blocks = scan_frames(path, limit)
     first = next(blocks)
     layout, comment = _find_layout(first, wanted), first.comments[0]
-    parts = [_parse_block(block, layout) for block in chain([first], blocks)]
-    numbers, values, lines, energies = map(np.concatenate, zip(*parts))
+    parsed: list[tuple[np.ndarray, ...]] = []
+    earlier = waiting = 0
+    for block in chain([first], blocks):
+        parsed.append(_parse_block(block, layout))
+        waiting += len(block.counts)
+        # Half stays behind, since atoms are matched by majority and the last part must not be tiny.
+        if waiting >= 2 * size and (half := len(parsed) // 2):
+            source, parsed = _joined(path, parsed[:half], layout, comment), parsed[half:]
+            yield replace(source, earlier=earlier, last=False)
+            earlier, waiting = earlier + len(source.xyz), waiting - len(source.xyz)
+    source, parsed = _joined(path, parsed, layout, comment), []
+    yield replace(source, earlier=earlier)
+
+
+def _joined(path: FilePath, parsed: list[tuple[np.ndarray, ...]], layout: _Layout, comment: str) -> Source:
+    numbers, values, lines, energies = map(np.concatenate, zip(*parsed))
     source = Source(path, numbers, values[:, :, :3], lines, keys=tuple(numeric_keys(comment)))
     source.energies = energies if layout.has_energies else None
     if len(layout.columns) > 3:

@@ -1,7 +1,9 @@
 """Writing values, vectors, indices and geometries in MLatom's formats. Every file is replaced atomically."""
 
 import gzip
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 
@@ -12,11 +14,17 @@ from mlpes.molecules.text import is_compressed
 _NUMBERS_AT_ONCE = 50_000
 
 
-def write_text(path: FilePath, pieces: Iterable[str]) -> None:
-    """Write consecutive pieces of text, gzipped if the name ends in .gz."""
+@contextmanager
+def text_file(path: FilePath) -> Iterator[Callable[[Iterable[str]], None]]:
+    """Yield a function that appends pieces of text, gzipped if the name ends in .gz."""
+    pack = partial(gzip.compress, compresslevel=3, mtime=0) if is_compressed(path) else bytes
     with atomic_write(path, "wb") as stream:
-        for piece in pieces:
-            stream.write(gzip.compress(piece.encode(), 3, mtime=0) if is_compressed(path) else piece.encode())
+        yield lambda pieces: stream.writelines(pack(piece.encode()) for piece in pieces)
+
+
+def write_text(path: FilePath, pieces: Iterable[str]) -> None:
+    with text_file(path) as append:
+        append(pieces)
 
 
 def _filled(template: str, rows: np.ndarray) -> Iterator[str]:
@@ -42,9 +50,13 @@ def write_vectors(path: FilePath, vectors: np.ndarray) -> None:
     write_text(path, _filled(" ".join(["%20.12f"] * vectors.shape[1]) + "\n", vectors))
 
 
+def index_text(indices: Sequence[int] | np.ndarray) -> Iterator[str]:
+    return _filled("%d\n", np.asarray(indices, np.int64) + 1)
+
+
 def write_indices(path: FilePath, indices: Sequence[int] | np.ndarray) -> None:
     """0-based indices as a list counted from 1."""
-    write_text(path, _filled("%d\n", np.asarray(indices, np.int64) + 1))
+    write_text(path, index_text(indices))
 
 
 def gradient_text(gradients: np.ndarray) -> Iterator[str]:

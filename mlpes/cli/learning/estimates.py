@@ -80,28 +80,33 @@ def scattered(parts: list[tuple[np.ndarray, Estimates]], total: int) -> Estimate
 
 
 def write_estimates(run: Run, points: Points, estimates: Estimates, model: Any) -> None:
-    """Gradients and Hessians have each frame's atoms in the order of the input file."""
+    for name, pieces in output_texts(run, points, estimates, model):
+        writing.write_text(run[name], pieces)
+
+
+def output_texts(
+    run: Run, points: Points, estimates: Estimates, model: Any, earlier: int = 0
+) -> Iterator[tuple[str, Iterator[str]]]:
+    """Each output keyword with its text, for points that follow `earlier` ones in the input file.
+
+    Gradients and Hessians have each frame's atoms in the order of that file.
+    """
     data, baseline = points.molecules, points.baseline
     if "hessianEstFile" in run:  # First, since some kernels refuse it.
-        writing.write_text(run["hessianEstFile"], _hessian_text(model, points))
-    if "YestFile" in run:
-        writing.write_values(run["YestFile"], estimates["values"])
-    if "YgradEstFile" in run:
-        writing.write_values(run["YgradEstFile"], estimates["gradients"])
+        yield "hessianEstFile", _hessian_text(model, points)
+    for name in run.given("YestFile", "YgradEstFile", "YuncertaintyFile"):
+        yield name, writing.value_text(estimates[OUTPUTS[name]])
     if baseline is not None and "YestT" in run:
-        writing.write_values(run["YestT"], estimates["values"] + baseline.values)
+        yield "YestT", writing.value_text(estimates["values"] + baseline.values)
     if data is None:
         return
     if "YgradXYZestFile" in run:
-        writing.write_gradients(run["YgradXYZestFile"], data.in_file_order(estimates["gradients"]))
+        yield "YgradXYZestFile", writing.gradient_text(data.in_file_order(estimates["gradients"]))
     if baseline is not None and "YgradXYZestT" in run:
-        writing.write_gradients(
-            run["YgradXYZestT"], data.in_file_order(estimates["gradients"] + baseline.gradients)
-        )
-    if "YuncertaintyFile" in run:
-        writing.write_values(run["YuncertaintyFile"], estimates["uncertainties"])
+        totals = estimates["gradients"] + baseline.gradients
+        yield "YgradXYZestT", writing.gradient_text(data.in_file_order(totals))
     if "iOutsideOut" in run:
-        writing.write_indices(run["iOutsideOut"], np.flatnonzero(estimates["outside"] > 0))
+        yield "iOutsideOut", writing.index_text(earlier + np.flatnonzero(estimates["outside"] > 0))
 
 
 def _hessian_text(model: Any, points: Points) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """The points that a run's keywords name, with their labels."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any
@@ -11,7 +12,7 @@ from mlpes.cli.run import Run
 from mlpes.errors import InputError
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.elements import formula
-from mlpes.molecules.reading import place_labels, read, read_geometries
+from mlpes.molecules.reading import geometry_parts, place_labels, read, read_geometries
 from mlpes.molecules.tables import read_column, read_table, read_vectors, value_column
 from mlpes.molecules.units import conversion
 
@@ -68,8 +69,8 @@ class Points:
         baseline = self.baseline and self.baseline.converted(unit)
         return replace(self, values=values, gradients=gradients, unit=unit, baseline=baseline)
 
-    def describe(self) -> str:
-        """One line for the report."""
+    def describe(self, total: int | None = None) -> str:
+        """One line for the report, on a file of which these points may be a part."""
         width = self.inputs.shape[1]
         what = (
             f"geometries of {formula(self.molecules.numbers)}"
@@ -80,7 +81,7 @@ class Points:
         labels = f"; {' and '.join(present)}" if present else ""
         share = f" for {self.labelled.sum():,}" if present and not self.labelled.all() else ""
         unit = f" in {self.unit}" if present and self.unit else ""
-        return f"Data: {self.path}, {len(self):,} {what}{labels}{share}{unit}"
+        return f"Data: {self.path}, {total or len(self):,} {what}{labels}{share}{unit}"
 
 
 def read_points(
@@ -107,10 +108,7 @@ def _read(run: Run, values: str, gradients: str, needed: bool, rows: np.ndarray 
         for name in run.given(gradients, "weightsFile", "XYZtrainOut", "XfileOut", "XYZsortedFileOut"):
             raise run.error(name, f"{name} needs geometries (XYZfile), not XfileIn")
         return _read_vectors(run, values, needed, rows)
-    path = run["XYZfile"]
-    if os.path.isdir(path):
-        raise run.error("XYZfile", f"XYZfile={path} is a folder; a surface needs one file of geometries")
-    shared = {"length_unit": run["XYZunit"], "like": model, "limit": run["Nuse"]}
+    path, shared = _geometry_file(run, model)
     if not (needed or run.given(values, gradients, "Ykey")):
         data = read_geometries(path, **shared)
         return Points(path, data.xyz, data)
@@ -131,6 +129,24 @@ def _read(run: Run, values: str, gradients: str, needed: bool, rows: np.ndarray 
         **shared,
     )
     return Points(path, data.xyz, data, data.energies, data.gradients, data.unit)
+
+
+def has_geometries_alone(run: Run) -> bool:
+    labels = ("Yfile", "YgradXYZfile", "Ykey", "XfileIn", "deltaLearn", *_CORRECTION_KEYWORDS)
+    return bool(run.given("XYZfile")) and not run.given(*labels)
+
+
+def read_in_parts(run: Run, model: Any) -> Iterator[Points]:
+    """Geometries alone, in the model's order of atoms and in bounded memory."""
+    path, shared = _geometry_file(run, model)
+    return (Points(path, data.xyz, data) for data in geometry_parts(path, **shared))
+
+
+def _geometry_file(run: Run, model: Any) -> tuple[str, dict[str, Any]]:
+    path = run["XYZfile"]
+    if os.path.isdir(path):
+        raise run.error("XYZfile", f"XYZfile={path} is a folder; a surface needs one file of geometries")
+    return path, {"length_unit": run["XYZunit"], "like": model, "limit": run["Nuse"]}
 
 
 def _read_vectors(run: Run, values: str, needed: bool, rows: np.ndarray | None) -> Points:

@@ -55,11 +55,14 @@ def report_outside(run: Run, estimates: Estimates) -> None:
     """Count the predictions that are extrapolations."""
     if "outside" in estimates:
         flags = estimates["outside"]
-        count, total = int(np.nansum(flags)), int((~np.isnan(flags)).sum())
-        run.results["outside"] = count
-        if total:
-            hint = "; iOutsideOut lists them" if count and not run.given("iOutsideOut") else ""
-            run.say(f"Outside the training data: {count:,} of {total:,} predictions{hint}")
+        report_outside_count(run, int(np.nansum(flags)), int((~np.isnan(flags)).sum()))
+
+
+def report_outside_count(run: Run, count: int, total: int) -> None:
+    run.results["outside"] = count
+    if total:
+        hint = "; iOutsideOut lists them" if count and not run.given("iOutsideOut") else ""
+        run.say(f"Outside the training data: {count:,} of {total:,} predictions{hint}")
 
 
 def heights_above_lowest(points: Points) -> np.ndarray:

@@ -1,7 +1,9 @@
 """useMLmodel, and estAccMLmodel with a saved model."""
 
 import os
+from contextlib import ExitStack
 from importlib import import_module
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,10 +14,18 @@ from mlpes.cli.learning import estimates as estimating
 from mlpes.cli.learning import subsets
 from mlpes.cli.learning.chooser import Chooser
 from mlpes.cli.learning.estimates import Estimates, estimate, requested, write_estimates
-from mlpes.cli.learning.points import Points, read_points
-from mlpes.cli.learning.report import Judged, report_errors, report_model, report_outside
+from mlpes.cli.learning.points import Points, has_geometries_alone, read_in_parts, read_points
+from mlpes.cli.learning.report import (
+    Judged,
+    report_errors,
+    report_model,
+    report_outside,
+    report_outside_count,
+)
 from mlpes.cli.run import Run
 from mlpes.errors import InputError
+from mlpes.molecules.writing import text_file
+from mlpes.progress import progress
 from mlpes.surface.options import FitOptions
 
 _MOST_PRINTED = 20
@@ -32,6 +42,10 @@ def use_model(run: Run) -> None:
     model = mlpes.load(path)
     if type(model).__name__ == "CostModel":
         import_module("mlpes.cli.tasks.cost").use_cost_model(run, model)
+        return
+    to_files = run.given(*estimating.OUTPUTS) and not run.given("selfCorrect")
+    if to_files and hasattr(model, "numbers") and has_geometries_alone(run):
+        _predict_in_parts(run, model)
         return
     points = _points_for(run, model, training=False)
     written = requested(run, points)
@@ -80,10 +94,35 @@ def _points_for(run: Run, model: Any, training: bool) -> Points:
             f"vectors of length {points.inputs.shape[1]}, but the model takes {model.width}", points.path
         )
     run.say(points.describe())
+    _introduce(run, model, points)
+    return points
+
+
+def _introduce(run: Run, model: Any, points: Points) -> None:
     report_model(run, model)
     if model.is_correction and points.baseline is None:
         run.note("The model is a bare correction; deltaLearn with Yb and YestT adds it to a baseline.")
-    return points
+
+
+def _predict_in_parts(run: Run, model: Any) -> None:
+    """Read, predict and write in turn, so that a grid of any length fits in memory."""
+    parts = read_in_parts(run, model)
+    points = next(parts)
+    quantities = requested(run, points) | estimating.reported(points, model.info["model"] != "automatic")
+    _introduce(run, model, points)
+    done = outside = 0
+    with ExitStack() as stack, progress("Parts of the grid") as advance:
+        files = {name: stack.enter_context(text_file(run[name])) for name in run.given(*estimating.OUTPUTS)}
+        for part in chain([points], parts):
+            estimates = estimate(model, part, quantities)
+            for name, pieces in estimating.output_texts(run, part, estimates, model, done):
+                files[name](pieces)
+            done, outside = done + len(part), outside + int(np.sum(estimates.get("outside", 0)))
+            advance()
+    run.say(points.describe(done))
+    run.results["points"] = done
+    if "outside" in quantities:
+        report_outside_count(run, outside, done)
 
 
 def _predict(run: Run, model: Any, points: Points, written: set[str]) -> Estimates:
