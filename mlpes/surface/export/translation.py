@@ -9,12 +9,22 @@ import ast
 import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 _ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
 _COMPARISONS = {ast.Eq: "==", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">="}
+
+
+class Routine(NamedTuple):
+    """The types of the `parameters` and `scalars` and the sizes of the `arrays`, by name."""
+
+    name: str
+    parameters: dict[str, str]
+    scalars: dict[str, str]
+    arrays: dict[str, str]
+    body: list[str]
 
 
 class Language(ABC):
@@ -35,15 +45,8 @@ class Language(ABC):
         """The definition of a table of numbers."""
 
     @abstractmethod
-    def frame(
-        self,
-        name: str,
-        parameters: dict[str, str],
-        scalars: dict[str, str],
-        arrays: dict[str, str],
-        body: list[str],
-    ) -> list[str]:
-        """A routine, from the types of its parameters and scalars, and the sizes of its arrays."""
+    def frame(self, routine: Routine) -> list[str]:
+        """The routine's body, between its heading with the declarations and its end."""
 
     def spell(self, word: str, *parts: object) -> str:
         return self.words[word].format(*parts)
@@ -59,7 +62,7 @@ class Language(ABC):
         body = list(self._block(function.body[1:]))
         scalars = {name: kind for name, kind in self._types.items() if name not in parameters | self._arrays}
         comment = self.comment(ast.get_docstring(function) or "")
-        return [*comment, *self.frame(function.name, parameters, scalars, self._arrays, body), ""]
+        return [*comment, *self.frame(Routine(function.name, parameters, scalars, self._arrays, body)), ""]
 
     def _block(self, statements: Sequence[ast.stmt]) -> Iterator[str]:
         for statement in statements:
@@ -179,14 +182,8 @@ class C(Language):
         rows = _rows(list(map(repr, values.tolist())), length)
         return [f"static const {kind} {name}[] = {{", *(f"  {row}," for row in rows), "};"]
 
-    def frame(
-        self,
-        name: str,
-        parameters: dict[str, str],
-        scalars: dict[str, str],
-        arrays: dict[str, str],
-        body: list[str],
-    ) -> list[str]:
+    def frame(self, routine: Routine) -> list[str]:
+        name, parameters, scalars, arrays, body = routine
         listed = ", ".join(
             self.spell(f"parameter {kind}", parameter) for parameter, kind in parameters.items()
         )
@@ -228,14 +225,8 @@ class Fortran(Language):
             ]
         return lines
 
-    def frame(
-        self,
-        name: str,
-        parameters: dict[str, str],
-        scalars: dict[str, str],
-        arrays: dict[str, str],
-        body: list[str],
-    ) -> list[str]:
+    def frame(self, routine: Routine) -> list[str]:
+        name, parameters, scalars, arrays, body = routine
         variables = [self.spell(f"parameter {kind}", parameter) for parameter, kind in parameters.items()]
         variables += [self.spell(f"scalar {kind}", variable) for variable, kind in scalars.items()]
         variables += [self.spell("scalar float", f"{array}(0:{size} - 1)") for array, size in arrays.items()]
