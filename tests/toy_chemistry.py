@@ -14,6 +14,7 @@ import numpy as np
 
 EV = 8065.543937349  # cm-1
 HARTREE = 219474.6313632
+NUMBERS = np.array([8, 1, 1])
 WATER = "O 0 0 0\nH 0 0.8 0.6\nH 0 -0.85 0.55"
 
 

@@ -1,6 +1,7 @@
 """From one rough geometry to an energy-weighted grid of geometries."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -48,20 +49,14 @@ class _Labeller:
     def __init__(
         self, numbers: np.ndarray, method: str | Method, work_dir: FilePath, engine: Engine, retry: bool
     ):
-        self._numbers, self._method, self._work_dir, self._engine, self._retry = (
-            numbers,
-            method,
-            work_dir,
-            engine,
-            retry,
-        )
+        self._numbers = numbers
+        self._label = partial(label, method=method, work_dir=work_dir, engine=engine, retry_failed=retry)
         self.counts = np.zeros(3, int)
         self.last_failure = ""
 
     def __call__(self, xyz: np.ndarray) -> np.ndarray:
         apart = _apart(xyz)  # A cut may lead one atom into another.
-        data = Dataset(self._numbers, xyz[apart])
-        labels = label(data, self._method, self._work_dir, engine=self._engine, retry_failed=self._retry)
+        labels = self._label(Dataset(self._numbers, xyz[apart]))
         self.counts += labels.computed, labels.reused, labels.failed
         self.last_failure = next(iter(labels.failures.values()), self.last_failure)
         energies = np.full(len(xyz), np.nan)

@@ -168,8 +168,9 @@ def _energy(settings: dict[str, Any], numbers: np.ndarray, xyz: np.ndarray) -> f
 
 def read_energy(output: str, pattern: str, reject: str | None = None) -> float:
     """The energy in a program's output; see `program_method`."""
-    if reject and (complaint := re.search(f"^.*(?:{reject}).*$", output, re.MULTILINE | re.IGNORECASE)):
-        raise TaskFailure(f"the output says {quoted(complaint[0])}")
+    if reject and (complaint := re.search(reject, output, re.MULTILINE | re.IGNORECASE)):
+        line = output[output.rfind("\n", 0, complaint.start()) + 1 :].partition("\n")[0]
+        raise TaskFailure(f"the output says {quoted(line)}")
     matches = list(re.finditer(pattern, output, re.MULTILINE))
     if not matches:
         raise TaskFailure(f"nothing matches the energy pattern; the output ends: {last_lines(output)}")

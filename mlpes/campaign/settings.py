@@ -1,6 +1,7 @@
 """The settings of a campaign, and the YAML file that gives them."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -18,12 +19,17 @@ from mlpes.files import FilePath
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.reading import read_geometries
 from mlpes.scheduler.engines import ENGINE_ARGUMENTS, Local, Slurm
+from mlpes.scheduler.slurm import split_options
 from mlpes.scheduler.work import Engine
 from mlpes.threads import thread_count
 
 FEWEST_POINTS = 10
-RESULT_FILES = ("grid.xyz", "model.npz", "levels.dat", "labels-[0-9]*.xyz")
 _CORES_ON_A_LOGIN_NODE = 4
+
+
+def is_result_name(path: Path) -> bool:
+    """Whether a campaign writes a file of this name at the top of its work folder."""
+    return re.fullmatch(r"grid\.xyz|model\.npz|levels\.dat|labels-\d+\.xyz", path.name) is not None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -60,6 +66,12 @@ class Campaign:
             raise InputError(
                 f"{len(self.points)} numbers of points are given for {len(self.methods)} methods"
             )
+        if self.target not in ("levels", "surface"):
+            raise InputError(f"the target must be levels or surface, not {self.target!r}")
+        for method in filter(None, (*self.methods, self.grid_method)):
+            for path in (Path(source).resolve() for source in method.sources):
+                if is_result_name(path) and path.parent == Path(self.work_dir).resolve():
+                    raise InputError("would be replaced by the results; copy it out of the work folder", path)
         if self.target == "levels" and not 2 <= atoms <= 5:
             raise InputError(
                 f"levels need a molecule of 2 to 5 atoms, not {atoms}; set the target to surface"
@@ -119,7 +131,7 @@ _SLURM: Readers = {
     "partition": Entry.text,
     "account": Entry.text,
     "setup": Entry.texts,
-    "sbatchOptions": Entry.texts,
+    "sbatchOptions": lambda entry: _sbatch_options(entry),
     "startupTime": Entry.duration,
     "grid": Entry.flag,
 }
@@ -132,7 +144,7 @@ _TOP: Readers = {
     "workDir": Entry.text,
     "seed": Entry.natural,
 }
-_BLAME = (("masses", "levels"), ("atoms", "geometry"), ("grid", "grid"))  # By a word of the message.
+_BLAME = (("masses are", "levels"), ("atoms,", "geometry"), ("the grid", "grid"))  # By the message's words.
 
 
 def read_campaign(path: FilePath) -> Campaign:
@@ -155,7 +167,7 @@ def read_campaign(path: FilePath) -> Campaign:
         **_engines(given.get("run"), given.get("slurm")),
     }
     source = (folder / os.path.expanduser(given["geometry"].text().strip().partition("\n")[0])).resolve()
-    if source.parent == settings["work_dir"].resolve() and any(map(source.match, RESULT_FILES)):
+    if source.parent == settings["work_dir"].resolve() and is_result_name(source):
         raise given["geometry"].error(
             "the campaign would write over this file; copy it out of the work folder"
         )
@@ -190,23 +202,34 @@ def _parameters(entry: Entry) -> dict[str, Any]:
     return parameters
 
 
+def _sbatch_options(entry: Entry) -> list[str]:
+    """A list with one option an item, or one line of them as on sbatch's command line."""
+    if not isinstance(entry.node.value, str):
+        return entry.texts()
+    text = entry.text()
+    with entry.blamed():
+        return split_options(text)
+
+
 def _geometries(entry: Entry, folder: Path, unit: str | None) -> Dataset:
     """From a file, or from atom lines in the campaign file itself."""
     text = entry.text().strip()
     if "\n" not in text:
+        if len(re.findall(r"\s-?\d*\.?\d+(?=\s|$)", text)) >= 6:
+            raise entry.error("YAML joins these atom lines into one; write 'geometry: |' above them")
         with entry.blamed():
             return read_geometries(folder / os.path.expanduser(text), length_unit=unit)
     lines = text.splitlines()
-    atoms = lines[2:] if lines[0].strip().isdigit() else lines
+    heading = [] if lines[0].strip().isdigit() else [str(len(lines)), ""]
     with TemporaryDirectory() as scratch:
         copy = Path(scratch, "geometry.xyz")
-        copy.write_text(f"{len(atoms)}\n\n" + "\n".join(atoms) + "\n", encoding="utf-8")
+        copy.write_text("\n".join([*heading, *lines, ""]), encoding="utf-8")
         try:
             return read_geometries(copy, length_unit=unit)
         except InputError as error:
             place, _, message = str(error).removeprefix(str(copy)).partition(": ")
-            atom = max(int(place.removeprefix(", line ") or 0) - 2, 0)
-            raise InputError(message, entry.path, entry.line + len(lines) - len(atoms) + atom) from None
+            below = max(int(place.removeprefix(", line ") or 0) - len(heading), 0)
+            raise InputError(message, entry.path, entry.line + below) from None
 
 
 def _method(

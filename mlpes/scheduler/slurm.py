@@ -182,6 +182,15 @@ class Slurm:
         queue.stop_if_cancelled(home, self.created)
 
 
+def split_options(line: str) -> list[str]:
+    """The options in a line such as "--mem=8G -q short", each with its value."""
+    try:
+        words = "\0".join(shlex.split(line))
+    except ValueError as error:
+        raise InputError(f"{error} in {line!r}") from None
+    return [option.replace("\0", " ") for option in re.split("\0(?=-)", words) if option]
+
+
 def _log_pattern(folder: Path) -> str:
     """Slurm expands % anywhere in this path, and has no way to spell a backslash or a line end."""
     return os.devnull if re.search(r"[\\\n\r]", str(folder)) else f"{str(folder).replace('%', '%%')}/%a.log"

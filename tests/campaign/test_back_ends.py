@@ -116,6 +116,12 @@ def test_output_without_an_energy_is_a_failure(output):
         read_energy(output, "Total energy")
 
 
+def test_a_pattern_for_rejection_may_set_its_own_flags():
+    assert read_energy("E = 1.5", "E =", "(?i)not converged") == 1.5
+    with pytest.raises(TaskFailure, match="says 'SCF not converged!'"):
+        read_energy("start\nSCF not converged!\nE = 1.5", "E =", "(?i)not converged")
+
+
 @pytest.mark.parametrize("program", KNOWN_PROGRAMS)
 def test_shipped_templates_have_a_place_for_every_setting(program):
     method = choose_method({"program": program, "method": "CCSD(T)/cc-pVTZ", "charge": 1, "spin": 1})

@@ -70,6 +70,8 @@ def test_values_mean_what_the_user_meant_and_not_what_yaml_guesses(text):
         ("spin: 1", "spin: 1\nspin: 3", "line 5: spin is given twice"),
         ("spin: 1", "spin: 0", "line 6: .*15 electrons"),
         ("  O 0 0 1.15", "  Q 0 0 1.15", "campaign.yaml, line 3: expected an element"),
+        ("  N 0 0 0\n", "  2\n  N 0 0 0\n", "campaign.yaml, line [234]: "),
+        ("geometry: |", "geometry:", r"line 1: .*write 'geometry: \|'"),
         ("  tolerance", "\ttolerance", "line 12: .*no tabs"),
         ("1:30:00", "soon", "line 16: timeLimit: expected a time"),
         ("  timeLimit: 1:30:00\n", "", "line 15: slurm: needs the timeLimit"),
@@ -82,6 +84,18 @@ def test_values_mean_what_the_user_meant_and_not_what_yaml_guesses(text):
 def test_a_mistake_is_named_with_its_line(old, new, message):
     with pytest.raises(InputError, match=message):
         read(CLEAN.replace(old, new))
+
+
+def test_a_whole_xyz_frame_and_a_line_of_sbatch_options():
+    campaign = read(CLEAN.replace("|\n", "|\n  2\n  title\n") + "  sbatchOptions: --mem=8G -q short\n")
+    assert campaign.geometries.numbers.tolist() == [7, 8]
+    assert campaign.engine.options == ["--mem=8G", "-q short"]
+
+
+def test_a_file_that_a_method_reads_is_never_replaced_by_the_results():
+    Path("model.npz").write_text("the cheap level")
+    with pytest.raises(InputError, match=r"line 5: methods: .*model\.npz: would be replaced"):
+        read(CLEAN.replace("name: NO", "model: model.npz") + "workDir: .\n")
 
 
 @given(st.integers(0, len(CLEAN)), st.integers(0, 12), st.text(":-[]{}&*!|>'\"# \n\tx1", max_size=3))

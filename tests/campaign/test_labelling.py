@@ -10,6 +10,7 @@ from toy_chemistry import (
     CALCULATOR,
     EV,
     HARTREE,
+    NUMBERS,
     logged,
     start_mlpes,
     wait_for,
@@ -25,7 +26,6 @@ from mlpes.errors import InputError, MlpesError
 from mlpes.molecules.writing import write_xyz
 from mlpes.scheduler.local import Local
 
-NUMBERS = np.array([8, 1, 1])
 LABEL = ["label", "XYZfile=in.xyz", f"calculator={CALCULATOR}", "workDir=work", "cores=2"]
 
 

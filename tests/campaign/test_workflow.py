@@ -12,6 +12,7 @@ from scipy.spatial.distance import cdist
 from toy_chemistry import (
     CALCULATOR,
     HARTREE,
+    NUMBERS,
     campaign_text,
     logged,
     start_mlpes,
@@ -29,8 +30,6 @@ from mlpes.campaign.workflow import run_campaign
 from mlpes.cli.main import main
 from mlpes.errors import InputError
 from mlpes.scheduler.local import Local
-
-NUMBERS = np.array([8, 1, 1])
 
 
 def test_each_pick_is_the_one_that_leaves_the_least_variance():
@@ -114,7 +113,11 @@ def test_failed_points_are_replaced_and_the_budget_is_kept(monkeypatch):
     failed = [index for _, index, _ in first.study.outcomes[0].failures]
     assert failed
     assert np.linalg.norm(grid.xyz[failed, 1] - grid.xyz[failed, 0], axis=1).min() > 1.2
+    for name in ("labels-2.xyz", "labels-1.backup.xyz", "labels-2024.xyz"):
+        Path("work", name).touch()
     assert run_campaign(replace(campaign, budget=1e-12)).ending == "budget"
+    kept = {path.name for path in Path("work").glob("labels-*")}
+    assert kept == {"labels-1.xyz", "labels-1.backup.xyz", "labels-2024.xyz"}
     assert logged("toy.log").total() == 30
     assert len(run_campaign(replace(campaign, max_rounds=2)).surface.training_xyz) >= 45
 

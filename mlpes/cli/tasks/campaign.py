@@ -74,9 +74,8 @@ def make_grid(run: Run) -> None:
 
 def _geometries(run: Run) -> Any:
     """A data set of one molecule, or else frames of several."""
+    from mlpes.cost.timings import read_molecules
     from mlpes.molecules.frames import read_frames
-    from mlpes.molecules.plausibility import coincident_atoms, require_angstrom
-    from mlpes.molecules.units import length_in_angstrom
 
     path, unit = run["XYZfile"], run["XYZunit"]
     try:
@@ -85,12 +84,7 @@ def _geometries(run: Run) -> Any:
         frames = []  # Another format, or a fault that the data set's reader names.
     if len({frame.numbers.tobytes() for frame in frames}) < 2:
         return read_geometries(path, length_unit=unit)
-    for frame in frames:
-        if coincident_atoms(frame.xyz[None]):
-            raise InputError("two atoms of this geometry coincide", path, frame.line)
-        if unit is None:
-            require_angstrom(frame.numbers, frame.xyz[None], path)
-    return [(frame.numbers, frame.xyz * length_in_angstrom(unit or "Angstrom")) for frame in frames]
+    return [(frame.numbers, frame.xyz) for frame in read_molecules(path, unit).frames]
 
 
 def _cost_model(run: Run) -> Any:
@@ -239,7 +233,7 @@ def _report_lost_labels(run: Run, study: "Study") -> None:
 
 def _look_at(run: Run, study: "Study") -> None:
     """Status and dry run: the rounds so far and the next calculations, of which none is made."""
-    from mlpes.campaign.workflow import first_round, plan_lines
+    from mlpes.campaign.rounds import first_round, plan_lines
 
     settings = study.campaign
     run.results.update(has_grid=study.has_grid, rounds_done=len(study.outcomes))

@@ -1,7 +1,5 @@
 """Running commands, and what the tasks that run anything have in common: engines, status and cancelling."""
 
-import re
-import shlex
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,6 +18,7 @@ _FAILURES_SHOWN = 10
 def chosen_engine(run: Run, defaults: Mapping[str, Any] | None = None) -> Engine:
     """This machine, or Slurm with `defaults` for the settings that are not given."""
     from mlpes.scheduler.engines import ENGINE_ARGUMENTS, Local, Slurm
+    from mlpes.scheduler.slurm import split_options
 
     given = {argument: run[name] for name, argument in ENGINE_ARGUMENTS.items() if name in run}
     if not run["slurm"]:
@@ -30,11 +29,8 @@ def chosen_engine(run: Run, defaults: Mapping[str, Any] | None = None) -> Engine
     given = {**(defaults or {}), **given}
     if "time_limit" not in given:
         raise run.error("slurm", "slurm needs the timeLimit of one job, such as timeLimit=2h")
-    try:
-        words = "\0".join(shlex.split(given.get("options", "")))
-    except ValueError as error:
-        raise run.error("sbatchOptions", f"sbatchOptions: {error}") from None
-    options = [option.replace("\0", " ") for option in re.split("\0(?=-)", words) if option]
+    with run.blaming("sbatchOptions"):
+        options = split_options(given.get("options", ""))
     given.update(options=options, setup=given.get("setup", "").splitlines())
     with run.blaming("slurm"):
         return Slurm(**given)
