@@ -1,6 +1,7 @@
 """The threads that hot loops run on. Compiled loops release the GIL, so plain Python threads serve."""
 
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
@@ -10,6 +11,7 @@ from typing import Any
 from mlpes.errors import InputError
 from mlpes.progress import progress
 
+_WORKER = "mlpes-chunks"
 _chosen: int | None = None
 
 
@@ -34,11 +36,12 @@ def set_threads(count: int) -> None:
 
 def run_chunks(work: Callable[[int, int], object], total: int, chunk: int, label: str = "") -> None:
     """Call `work(start, stop)` for consecutive pieces of range(total), on all threads."""
-    if total <= chunk:
-        work(0, total)
+    pieces = [(start, min(start + chunk, total)) for start in range(0, total, max(1, chunk))]
+    if len(pieces) < 2 or threading.current_thread().name.startswith(_WORKER):  # which are all busy already
+        for piece in pieces:
+            work(*piece)
         return
-    pieces = [(start, min(start + chunk, total)) for start in range(0, total, chunk)]
-    pool = ThreadPoolExecutor(thread_count())
+    pool = ThreadPoolExecutor(thread_count(), _WORKER)
     try:
         with progress(label, len(pieces)) as advance:
             for _ in pool.map(lambda piece: work(*piece), pieces):
@@ -49,9 +52,11 @@ def run_chunks(work: Callable[[int, int], object], total: int, chunk: int, label
 
 @cache
 def _blas() -> Any:
-    import scipy.linalg  # noqa: F401  (its BLAS must be loaded before it can be limited)
     from threadpoolctl import ThreadpoolController
 
+    from mlpes.lapack import routines
+
+    routines()  # SciPy's BLAS must be loaded before it can be limited.
     return ThreadpoolController().select(user_api="blas")
 
 

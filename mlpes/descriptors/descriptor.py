@@ -73,11 +73,13 @@ class Descriptor:
         flat = self.formula.pull_back(arguments, gradients)
         return (flat if places is None else np.take_along_axis(flat, places, 1)).reshape(xyz.shape)
 
-    def hessian(self, xyz: np.ndarray, gradient: np.ndarray, curvature: np.ndarray) -> np.ndarray:
-        """Turn the derivatives in the features at one geometry into the Cartesian Hessian."""
-        arguments, places = self.arguments(xyz[None])
-        hessian = self.formula.hessian(arguments[0], gradient, curvature)
-        return hessian if places is None else hessian[np.ix_(places[0], places[0])]
+    def hessians(self, xyz: np.ndarray, gradients: np.ndarray, curvatures: np.ndarray) -> np.ndarray:
+        """Turn first and second derivatives in the features into Cartesian Hessians."""
+        arguments, places = self.arguments(xyz)
+        hessians = self.formula.hessians(arguments, gradients, curvatures)
+        if places is None:
+            return hessians
+        return hessians[np.arange(len(xyz))[:, None, None], places[:, :, None], places[:, None]]
 
     def to_content(self) -> dict[str, Any]:
         sorting = None if self.sorting is None else vars(self.sorting)

@@ -56,9 +56,12 @@ class Formula:
         _steps().fill_jacobians(self.codes, self.constants, self.outputs, arguments, out)
         return out
 
-    def hessian(self, arguments: np.ndarray, weights: np.ndarray, curvature: np.ndarray) -> np.ndarray:
-        """At one point, the Hessian of a function of the outputs with that gradient and that curvature."""
-        return _steps().hessian(self.codes, self.constants, self.outputs, arguments, weights, curvature)
+    def hessians(self, arguments: np.ndarray, weights: np.ndarray, curvatures: np.ndarray) -> np.ndarray:
+        """(n, inputs, inputs), of a function of the outputs with those gradients and second derivatives."""
+        jacobians = self.jacobians(arguments)
+        out = jacobians @ curvatures @ jacobians.swapaxes(1, 2)
+        _steps().add_hessians(self.codes, self.constants, self.outputs, arguments, weights, out)
+        return out
 
     def to_content(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("inputs", "codes", "constants", "outputs")}
@@ -82,6 +85,12 @@ class Writer:
     ) -> "Value":
         key = (operation, a.slot, b.slot, float(p), float(q), float(c))
         return Value(self, self._slots.setdefault(key, len(self.arguments) + len(self._slots)))
+
+    def continued(self, values: Sequence["Value"]) -> tuple["Writer", list["Value"]]:
+        """A copy to go on writing in, and these values in it."""
+        other = Writer(len(self.arguments))
+        other._slots = self._slots.copy()
+        return other, [Value(other, value.slot) for value in values]
 
     def finish(self, outputs: Sequence["Value"]) -> Formula:
         table = np.array(list(self._slots)).reshape(-1, 6)

@@ -137,21 +137,30 @@ def fill_jacobians(
                 out[i, n, k] = tangents[outputs[k], n]
 
 
-def hessian(
+@compiled
+def add_hessians(
     codes: np.ndarray,
     constants: np.ndarray,
     outputs: np.ndarray,
     arguments: np.ndarray,
     weights: np.ndarray,
-    curvature: np.ndarray,
-) -> np.ndarray:
-    inputs = len(arguments)
+    out: np.ndarray,
+) -> None:
+    inputs = arguments.shape[1]
     size = inputs + len(codes)
     slots, adjoints, tangents = np.empty((size, 6)), np.empty(size), np.empty((size, inputs))
-    _forward(codes, constants, arguments, slots)
-    _backward(codes, outputs, slots, weights, adjoints)
-    _spread(codes, slots, tangents)
-    a, b, jacobian = tangents[codes[:, 1]], tangents[codes[:, 2]], tangents[outputs]
-    by_aa, by_ab, by_bb = adjoints[inputs:] * slots[inputs:, 3:].T
-    mixed = (a.T * by_ab) @ b
-    return (a.T * by_aa) @ a + (b.T * by_bb) @ b + mixed + mixed.T + jacobian.T @ curvature @ jacobian
+    for i in range(len(arguments)):
+        _forward(codes, constants, arguments[i], slots)
+        _backward(codes, outputs, slots, weights[i], adjoints)
+        _spread(codes, slots, tangents)
+        for k in range(len(codes)):
+            weight, a, b = adjoints[inputs + k], codes[k, 1], codes[k, 2]
+            if codes[k, 0] == LINEAR or weight == 0:
+                continue
+            aa, ab, bb = slots[inputs + k, 3], slots[inputs + k, 4], slots[inputs + k, 5]
+            for row in range(inputs):
+                of_a, of_b = weight * tangents[a, row], weight * tangents[b, row]
+                if of_a != 0 or of_b != 0:  # A step depends on few arguments.
+                    by_a, by_b = aa * of_a + ab * of_b, ab * of_a + bb * of_b
+                    for n in range(inputs):
+                        out[i, row, n] += by_a * tangents[a, n] + by_b * tangents[b, n]

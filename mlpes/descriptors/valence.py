@@ -103,28 +103,42 @@ class Valence:
         for a large one. A torsion is its cosine times the sines of its two angles. A plane is the
         squared volume spanned by three unit bond vectors of one centre.
         """
+        return self._shaped(self._measures(writer), shapes, lengths)
+
+    def descriptor(self, shapes: np.ndarray, lengths: np.ndarray) -> Descriptor:
+        writer, measures = self._measured[0].writer.continued(self._measured)
+        return Descriptor(writer.finish(self._shaped(measures, shapes, lengths)), self.columns)
+
+    @cached_property
+    def _measured(self) -> list[Value]:
+        """Tuning asks for hundreds of descriptors, which differ in their last steps alone."""
+        return self._measures(Coordinates(self.permutations.shape[1]))
+
+    def _measures(self, writer: Coordinates) -> list[Value]:
+        """The distances, the cosines of the angles, and the other features as they are."""
         values = []
-        for (kind, atoms), shape, length in zip(self.features, shapes[self.classes], lengths[self.classes]):
+        for kind, atoms in self.features:
             if kind == "distance":
-                values.append(
-                    writer.distance(*atoms).linear(-shape, shape * length - np.log(shape)).apply(EXP)
-                )
+                values.append(writer.distance(*atoms))
             elif kind == "angle":
                 i, centre, k = atoms
-                values.append(
-                    (writer.cosine((centre, i), (centre, k)) * np.exp(-shape)).apply(ARCCOS) * np.exp(shape)
-                )
+                values.append(writer.cosine((centre, i), (centre, k)))
             elif kind == "torsion":
                 i, j, k, m = atoms
-                values.append(
-                    writer.cosine((j, i), (k, m))
-                    + writer.cosine((j, i), (j, k)) * writer.cosine((k, j), (k, m))
-                )
+                bends = writer.cosine((j, i), (j, k)) * writer.cosine((k, j), (k, m))
+                values.append(writer.cosine((j, i), (k, m)) + bends)
             else:
                 a, b, c = (writer.cosine((atoms[0], i), (atoms[0], k)) for i, k in combinations(atoms[1:], 2))
                 values.append((1 - (a * a + b * b + c * c)).plus(2.0, a * b * c))
         return values
 
-    def descriptor(self, shapes: np.ndarray, lengths: np.ndarray) -> Descriptor:
-        writer = Coordinates(self.permutations.shape[1])
-        return Descriptor(writer.finish(self.write(writer, shapes, lengths)), self.columns)
+    def _shaped(self, measures: list[Value], shapes: np.ndarray, lengths: np.ndarray) -> list[Value]:
+        values = []
+        for (kind, _), value, own in zip(self.features, measures, self.classes):
+            shape = shapes[own]
+            if kind == "distance":
+                value = value.linear(-shape, shape * lengths[own] - np.log(shape)).apply(EXP)
+            elif kind == "angle":
+                value = (value * np.exp(-shape)).apply(ARCCOS) * np.exp(shape)
+            values.append(value)
+        return values

@@ -1,22 +1,20 @@
 """The Cholesky factor of a kernel matrix, in the matrix's own memory."""
 
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
 
 import numpy as np
 
 from mlpes.errors import FitError
 from mlpes.krr import blocks
+from mlpes.lapack import lapack
 
 
 class SingularKernel(FitError):
     """The kernel matrix with its ridge is not positive definite to working precision."""
 
 
-def _lapack() -> Any:
-    from scipy.linalg import lapack  # a tenth of a second that predictions need not spend
-
-    return lapack
+def _columns(b: np.ndarray) -> np.ndarray:
+    return b[:, None] if b.ndim == 1 else b
 
 
 class Cholesky:
@@ -35,22 +33,22 @@ class Cholesky:
         self._inverted = False
 
     def solve(self, y: np.ndarray) -> np.ndarray:
-        assert not self._inverted
-        return _lapack().dpotrs(self._upper, y, lower=0)[0]
+        return self.unwhiten(self.whiten(y))
 
-    def whiten(self, b: np.ndarray) -> np.ndarray:
+    def whiten(self, b: np.ndarray, overwrite: bool = False) -> np.ndarray:
         """L^-1 b."""
         assert not self._inverted
-        whitened = np.array(b, float, order="F")
-        columns = whitened[:, None] if whitened.ndim == 1 else whitened
-        first = int(columns.any(1).argmax())  # leading rows of zeros stay so
-        blocks.divide(self._upper[first:, first:], columns[first:])
-        return whitened
+        b = np.array(b, float, order="F", copy=None if overwrite else True)
+        first = 0 if b[0].any() else int(_columns(b).any(1).argmax())  # leading rows of zeros stay so
+        blocks.divide(self._upper[first:, first:], _columns(b)[first:])
+        return b
 
     def unwhiten(self, b: np.ndarray) -> np.ndarray:
         """L^-T b."""
         assert not self._inverted
-        return _lapack().dtrtrs(self._upper, b, lower=0)[0]
+        b = np.array(b, float, order="F")
+        blocks.divide(self._upper, _columns(b), transposed=False)
+        return b
 
     def log_determinant(self) -> float:
         return self._log_determinant
@@ -58,7 +56,8 @@ class Cholesky:
     def inverse_factor(self) -> np.ndarray:
         """L^-1, in the lower triangle of the result."""
         if not self._inverted:
-            self._upper, self._inverted = _lapack().dtrtri(self._upper, lower=0, overwrite_c=1)[0], True
+            lapack("dtrtri", "U", "N", len(self._upper), self._upper)
+            self._inverted = True
         return self._upper.T
 
     def inverse_diagonal(self) -> np.ndarray:
@@ -79,7 +78,8 @@ class Cholesky:
 
     def inverse(self) -> np.ndarray:
         """The whole inverse. Nothing else can be asked afterwards."""
-        matrix = _lapack().dlauum(self.inverse_factor().T, lower=0, overwrite_c=1)[0].T
+        matrix = self.inverse_factor()
+        lapack("dlauum", "U", len(matrix), matrix.T)
         del self._upper
         for start in range(0, len(matrix), 128):
             stop = start + 128
@@ -93,14 +93,17 @@ class Indefinite:
     """Stands in for `Cholesky` where a kernel has negative eigenvalues by nature, as periodic ones do."""
 
     def __init__(self, matrix: np.ndarray, ridge: float | np.ndarray):
+        from scipy.linalg.lapack import dgetrf, dgetrs
+
         np.einsum("ii->i", matrix)[:] += ridge
         full = np.tril(matrix) + np.tril(matrix, -1).T
-        self._factors, self._pivots, failed = _lapack().dgetrf(full, overwrite_a=1)
+        self._factors, pivots, failed = dgetrf(full, overwrite_a=1)
+        self._solve = partial(dgetrs, self._factors, pivots)
         if failed:
             raise SingularKernel("the kernel matrix is singular; raise lambda")
 
     def solve(self, y: np.ndarray) -> np.ndarray:
-        return _lapack().dgetrs(self._factors, self._pivots, y)[0]
+        return self._solve(y)[0]
 
     @cached_property
     def _inverse(self) -> np.ndarray:

@@ -23,6 +23,7 @@ _LEAST_RANK = 8000
 _CHUNK_ROWS = 4096
 _HELD_OUT = 0.02
 _ROUNDS = 12
+_POWER = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,9 +67,9 @@ def _spread_out(recipe: Recipe, x: np.ndarray, count: int) -> np.ndarray:
     scales = np.ones(x.shape[1])
     scales[term.columns] = term.scales
     x = x * scales
-    distances, free, count = np.full(len(x), 1e100), np.ones(len(x), bool), min(count, len(x))
+    distances, free, count = np.full(len(x), 1e30), np.ones(len(x), bool), min(count, len(x))
     for batch in filter(None, map(len, np.array_split(np.arange(count), _ROUNDS))):
-        chances = free * (distances**3 + 1e-200)
+        chances = free * (distances**_POWER + 1e-200)
         picks = random.choice(len(x), batch, replace=False, p=chances / chances.sum())
         free[picks] = False
         distances = np.minimum(distances, neighbour_distances(x, x[picks], term.columns))
@@ -100,7 +101,8 @@ class _NormalEquations:
             for start in range(0, len(points), step):
                 part = points[start : start + step]
                 weights = part.ridges(self._recipe.ridge, self._recipe.slope_ridge) ** -0.5
-                columns = self._basis.whiten(cross_rows(self._recipe.terms, part, self._centres).T)
+                rows = cross_rows(self._recipe.terms, part, self._centres)
+                columns = self._basis.whiten(rows.T, overwrite=True)
                 columns *= weights
                 add_square(self._matrix.T, 1.0, columns.T)
                 targets = weights * replace(part, y=part.y - self._prior).targets()

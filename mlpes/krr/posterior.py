@@ -1,5 +1,6 @@
 """How uncertain a regression is: the Gaussian-process variance, calibrated on held-out errors."""
 
+from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import replace
 
@@ -11,11 +12,12 @@ from mlpes.krr.layer import Recipe, fit_stably
 from mlpes.krr.matrices import cross_matrix
 from mlpes.krr.points import Points
 from mlpes.krr.system import IGNORED, cross_rows
+from mlpes.threads import run_chunks, serial_blas
 
 _MOST_ROWS = 8000  # beyond this the variance comes from a subset, since each point costs rows**2
 _LEAST_RIDGE = 2e-13  # of the kernel's size: smaller variances drown in rounding errors
 _KNOTS = (0.0, 0.1, 0.35, 0.65, 1.0)  # shares of the labels' range
-_CHUNK = 1024
+_CHUNK = 256
 _COVERAGE = 0.96  # of held-out errors, which tuning has seen, so that 95 % of new ones are covered
 _NORMAL_QUANTILE = 1.959964
 _LEAST_FOR_TRENDS, _PULL = 30, 0.5
@@ -83,17 +85,22 @@ class Posterior:
 
     def _whitened(self, x: np.ndarray) -> np.ndarray:
         rows = cross_rows(self._terms, Points(x, np.zeros(len(x))), self._points)
-        return self._factor.whiten(rows.T).T
+        return self._factor.whiten(rows.T, overwrite=True).T
 
     def _variances(self, x: np.ndarray) -> np.ndarray:
         variances = np.empty(len(x))
-        for start in range(0, len(x), _CHUNK):
-            part = x[start : start + _CHUNK]
+
+        def work(start: int, stop: int) -> None:
+            part = x[start:stop]
             prior, whitened = sum(term.own_values(part) for term in self._terms), self._whitened(part)
             if self._anchor is not None:
                 prior = prior + self._anchor[0] - 2 * cross_matrix(self._terms, part, self._points.x).mean(1)
                 whitened -= self._anchor[1]
-            variances[start : start + _CHUNK] = prior - np.einsum("ij,ij->i", whitened, whitened)
+            variances[start:stop] = prior - np.einsum("ij,ij->i", whitened, whitened)
+
+        # BLAS's own threads would spin while ours compute the kernels.
+        with serial_blas() if len(x) > _CHUNK else nullcontext():
+            run_chunks(work, len(x), _CHUNK, "Uncertainties")
         return variances
 
     def _predictors(self, variances: np.ndarray, values: np.ndarray) -> np.ndarray:

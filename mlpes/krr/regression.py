@@ -42,13 +42,13 @@ class Regression:
     def gradients(self, x: np.ndarray) -> np.ndarray:
         return self._threaded(x, with_gradients=True)[1]
 
-    def hessian(self, x: np.ndarray) -> np.ndarray:
-        """At one point."""
+    def hessians(self, x: np.ndarray) -> np.ndarray:
+        """(n, D, D), on the calling thread."""
         kernel = self.layers[0].expansions[0].term.kernel
         if not kernel.twice_differentiable:
             raise InputError(f"the {kernel.name} kernel has cusps, so this model has no second derivatives")
         return np.sum(
-            [expansion.hessian(x) for layer in self.layers for expansion in layer.expansions], axis=0
+            [expansion.hessians(x) for layer in self.layers for expansion in layer.expansions], axis=0
         )
 
     def running_sums(self, x: np.ndarray) -> np.ndarray:

@@ -131,7 +131,7 @@ class System:
             rows = np.flatnonzero(np.isin(owners, batch))
             units = np.zeros((self.points.rows, len(rows)), order="F")
             units[rows, np.arange(len(rows))] = 1.0
-            columns = self.factor.whiten(units)
+            columns = self.factor.whiten(units, overwrite=True)
             for places in _by_owner(np.arange(len(rows)), owners[rows]):
                 own = columns[:, places]
                 errors[rows[places]] = -_covariance(own.T @ own) @ coefficients[rows[places]]

@@ -67,19 +67,19 @@ class Term:
             fill_norms(*self.form, x, factors, log_gradients)
         return factors, log_gradients
 
-    def log_norm_hessian(self, x: np.ndarray) -> np.ndarray:
-        """The second derivatives of the logarithm of the factor in `norms`, at one point."""
-        views, selectors = self.views(x), self.selectors(len(x))
+    def log_norm_hessians(self, x: np.ndarray) -> np.ndarray:
+        """The second derivatives (n, D, D) of the logarithm of the factor in `norms`."""
+        views, selectors = self.views(x), self.selectors(x.shape[1])
         h, m = curvatures(self.kernel.metric)
-        s, forward = distances_and_slopes(self.kernel.metric, views, views[0])
-        backward = distances_and_slopes(self.kernel.metric, views[0], views)[1]
-        ds = np.einsum("pf,pfd->pd", forward, selectors) + backward @ selectors[0]
+        s, forward = distances_and_slopes(self.kernel.metric, views, views[:, :1])
+        backward = distances_and_slopes(self.kernel.metric, views[:, :1], views)[1]
+        ds = (forward[:, :, None] @ selectors)[:, :, 0] + backward @ selectors[0]
         f0, f1, f2 = self.kernel.derivatives(s, 2)
-        cross = np.tensordot(f1, selectors, 1).T @ selectors[0]
-        own = np.einsum("p,pfd,pfe->de", f1, selectors, selectors) + f1.sum() * selectors[0].T @ selectors[0]
-        hessian = (ds.T * f2) @ ds + h * own + m * (cross + cross.T)
-        gradient = f1 @ ds / f0.sum()
-        return -0.5 * (hessian / f0.sum() - np.outer(gradient, gradient))
+        own, cross = selectors.swapaxes(1, 2) @ selectors, selectors.swapaxes(1, 2) @ selectors[0]
+        second = h * (own + own[0]) + m * (cross + cross.swapaxes(1, 2))
+        totals, gradients = f0.sum(1)[:, None, None], f1[:, None] @ ds
+        hessians = (ds.swapaxes(1, 2) * f2[:, None]) @ ds + np.tensordot(f1, second, 1)
+        return -0.5 * (hessians - gradients.swapaxes(1, 2) * gradients / totals) / totals
 
     def to_content(self) -> dict[str, Any]:
         content = {name: getattr(self, name) for name in ("columns", "scales", "amplitude", "normalised")}

@@ -29,36 +29,38 @@ class Guard:
 
     def apply(self, x: np.ndarray, values: np.ndarray, gradients: np.ndarray) -> None:
         """Turn the regression's values, and its gradients unless they have no rows, into the guarded ones."""
-        densities = self.density.values(x)
-        far = (densities < self.threshold).nonzero()[0]
+        far, arguments = self._far(x, values)
         if not len(far):
             return
-        arguments = np.column_stack([values[far], densities[far], x[far, -1]])
         values[far] = self.blend.values(arguments)[:, 0]
         if len(gradients):
             rates = self.blend.pull_back(arguments, np.ones((len(far), 1)))
-            gradients[far] = np.einsum("ia,iad->id", rates, self._slopes(x[far], gradients[far])[1])
+            gradients[far] = np.einsum("ia,iad->id", rates, self._slopes(x[far], gradients[far]))
 
-    def derivatives(
-        self, x: np.ndarray, value: float, gradient: np.ndarray, hessian: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The guarded gradient and Hessian at one point, from the regression's."""
-        (density,), (slopes,) = self._slopes(x[None], gradient[None])
-        if density >= self.threshold:
-            return gradient, hessian
-        arguments = np.array([value, density, x[-1]])
-        (rates,) = self.blend.pull_back(arguments[None], np.ones((1, 1)))
-        curvature = self.blend.hessian(arguments, np.ones(1), np.zeros((1, 1)))
-        return rates @ slopes, slopes.T @ curvature @ slopes + rates[0] * hessian + rates[
-            1
-        ] * self.density.hessian(x)
+    def apply_with_hessians(
+        self, x: np.ndarray, values: np.ndarray, gradients: np.ndarray, hessians: np.ndarray
+    ) -> None:
+        far, arguments = self._far(x, values)
+        if not len(far):
+            return
+        ones, slopes = np.ones((len(far), 1)), self._slopes(x[far], gradients[far])
+        of_value, of_density, _ = self.blend.pull_back(arguments, ones).T[:, :, None, None]
+        own = slopes.swapaxes(1, 2) @ self.blend.hessians(arguments, ones, np.zeros((1, 1))) @ slopes
+        hessians[far] = own + of_value * hessians[far] + of_density * self.density.hessians(x[far])
+        self.apply(x, values, gradients)
 
-    def _slopes(self, x: np.ndarray, gradients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The densities, and the gradients (n, 3, D) of the blend's three arguments."""
-        densities, of_density, of_last = np.zeros(len(x)), np.zeros(x.shape), np.zeros(x.shape)
-        self.density.add_to(x, densities, of_density)
+    def _far(self, x: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The points that the guard changes, and the blend's arguments there."""
+        densities = self.density.values(x)
+        far = (densities < self.threshold).nonzero()[0]
+        return far, np.column_stack([values[far], densities[far], x[far, -1]]) if len(far) else far
+
+    def _slopes(self, x: np.ndarray, gradients: np.ndarray) -> np.ndarray:
+        """The gradients (n, 3, D) of the blend's three arguments."""
+        of_density, of_last = np.zeros(x.shape), np.zeros(x.shape)
+        self.density.add_to(x, np.zeros(len(x)), of_density)
         of_last[:, -1] = 1.0
-        return densities, np.stack([gradients, of_density, of_last], axis=1)
+        return np.stack([gradients, of_density, of_last], axis=1)
 
     def to_content(self) -> dict[str, Any]:
         return {

@@ -79,14 +79,13 @@ class Level:
             return np.zeros(len(xyz), bool)
         return self.guard.density.values(self.descriptor.features(xyz)) < self.guard.threshold
 
-    def hessian(self, xyz: np.ndarray) -> np.ndarray:
-        """At one geometry."""
-        x = self.descriptor.features(xyz[None])
-        (value,), (gradient,) = self.regression.evaluate(x, with_gradients=True)
-        curvature = self.regression.hessian(x[0])
+    def hessians(self, xyz: np.ndarray) -> np.ndarray:
+        x = self.descriptor.features(xyz)
+        values, gradients = self.regression.evaluate(x, with_gradients=True)
+        curvatures = self.regression.hessians(x)
         if self.guard is not None:
-            gradient, curvature = self.guard.derivatives(x[0], value, gradient, curvature)
-        return self.descriptor.hessian(xyz, gradient, curvature)
+            self.guard.apply_with_hessians(x, values, gradients, curvatures)
+        return self.descriptor.hessians(xyz, gradients, curvatures)
 
     def uncertainties(self, xyz: np.ndarray) -> np.ndarray:
         """Where the guard moves the energy, the move is part of the doubt."""

@@ -1,6 +1,7 @@
 """A fitted potential energy surface."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
@@ -16,6 +17,7 @@ from mlpes.surface.level import Level
 from mlpes.threads import run_chunks, serial_blas
 
 _STREAM = 50_000  # geometries whose features are held at once
+_HESSIAN_NUMBERS = 200_000  # second derivatives in the features that one thread holds at once
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -76,11 +78,12 @@ class Surface:
         hessians = np.zeros((len(xyz), self.reference.size, self.reference.size))
 
         def work(start: int, stop: int) -> None:
-            for k in range(start, stop):
-                hessians[k] = sum(level.hessian(xyz[k]) for level in self.levels)
+            hessians[start:stop] = sum(level.hessians(xyz[start:stop]) for level in self.levels)
 
-        with serial_blas():
-            run_chunks(work, len(xyz), 16, "Hessians")
+        copies, width = self.levels[0].descriptor.columns.shape
+        chunk = int(np.clip(_HESSIAN_NUMBERS // (copies * width**2), 1, 64))
+        with serial_blas() if len(xyz) > chunk else nullcontext():
+            run_chunks(work, len(xyz), chunk, "Hessians")
         return _finite(hessians)
 
     def uncertainties(self, xyz: np.ndarray) -> np.ndarray:

@@ -44,8 +44,10 @@ class Trainer:
         validation: Any = (
             ("loo" if "LOOopt" in run else split.validation()) if searches(self.options) else None
         )
-        checks = {"cross_validate": cross_validate, "spot_check": not run.given("LOOtest")}
-        options = replace(self.options, validation=validation, **checks)
+        partly = not run.given("LOOtest")
+        options = replace(
+            self.options, validation=validation, cross_validate=cross_validate, spot_check=partly
+        )
         if points.molecules is None:
             from mlpes.surface.vectors import fit_vectors
 

@@ -35,10 +35,7 @@ class GpuCholesky(Cholesky):
         chosen = cupy.asnumpy(self._lower[cupy.asarray(rows)])
         return chosen @ chosen.T
 
-    def solve(self, y: np.ndarray) -> np.ndarray:
-        return self.unwhiten(self.whiten(y))
-
-    def whiten(self, b: np.ndarray) -> np.ndarray:
+    def whiten(self, b: np.ndarray, overwrite: bool = False) -> np.ndarray:
         assert not self._inverted
         return cupy.asnumpy(_divide(self._lower, cupy.asarray(b)))
 
