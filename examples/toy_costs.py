@@ -66,7 +66,7 @@ def main():
     axis = np.linspace(-5, 5, round(10 / arguments.spacing) + 1)
     starts = np.array([(x, y) for y in axis for x in axis])
     sizes = [size for size in 25 * 2 ** np.arange(8) if size < len(starts) / 2]
-    figure = Figure(figsize=(20, 9.5), layout="constrained")
+    figure = Figure(figsize=(14, 8.4), layout="constrained")
     panels = figure.subplots(3, 6)
     print(
         f"| Function | Optimiser | Median steps | MAE at N = {sizes[-1]:,} | Slope b |\n|---|---|---|---|---|"
@@ -83,11 +83,15 @@ def main():
             panels[:2, column], (steps, np.abs(errors)), ("steps", "absolute error")
         ):
             image = axes.imshow(values.reshape(len(axis), -1), origin="lower", extent=(-5, 5, -5, 5))
-            figure.colorbar(image, label=label, shrink=0.8)
+            figure.colorbar(image, label=label, location="bottom")
         panels[0, column].set_title(f"{title},\n{optimiser}")
         panels[2, column].loglog(curve.sizes, curve.errors[:, 0], "o-")
-        panels[2, column].set(xlabel="training points", ylabel="MAE, steps")
-    figure.savefig(arguments.plot, dpi=70)
+        panels[2, column].set_xlabel("training points")
+        panels[2, column].set_xticks(sizes[::2], map(str, sizes[::2]))
+        panels[2, column].set_xticks([], minor=True)
+        panels[2, column].yaxis.set(major_formatter="{x:g}", minor_formatter="{x:g}")
+    panels[2, 0].set_ylabel("MAE, steps")
+    figure.savefig(arguments.plot, dpi=90)
 
 
 if __name__ == "__main__":
