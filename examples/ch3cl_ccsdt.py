@@ -16,7 +16,8 @@ from mlpes.vibration.observed import read_observed
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument("--baseline", type=int, default=1500, help="MP2 points")
 parser.add_argument("--costly", type=int, help="CCSD(T) points; default: all")
-parser.add_argument("--compute", action="store_true")
+parser.add_argument("--tolerance", type=float, default=1, help="of the levels, in cm-1")
+parser.add_argument("--compute", action="store_true", help="the CCSD(T) energies, with PySCF")
 arguments = parser.parse_args()
 
 data = Path(mlpes.__file__).parent / "data"
@@ -30,6 +31,6 @@ observed = read_observed(data / "examples" / "ch3cl_observed.dat").energies
 print(f"{'cm-1':10}" + "".join(f"{f'v{mode}':>9}" for mode in range(1, 7)) + "  RMS deviation")
 print(f"{'observed':10}" + "".join(f"{value:9.0f}" for value in observed))
 for name, model in ("MP2", replace(surface, levels=surface.levels[:1])), ("CCSD(T)", surface):
-    fundamentals = mlpes.vibrational_levels(model, max_energy=3150, tolerance=1).fundamentals
+    fundamentals = mlpes.vibrational_levels(model, 3150, tolerance=arguments.tolerance).fundamentals
     rms = np.sqrt(np.mean((fundamentals - observed) ** 2))
     print(f"{name:10}" + "".join(f"{value:9.1f}" for value in fundamentals) + f"{rms:9.1f}", flush=True)
