@@ -1,12 +1,14 @@
-"""Large fits: the whole CH3Cl grid exactly, 200,000 points at low rank, and ethanol's forces beside sGDML.
+"""Large jobs: the whole CH3Cl grid, a million geometries, 200,000 points, and 1,000 frames beside sGDML.
 
 python benchmarks/large.py exact
+python benchmarks/large.py stream
 python benchmarks/large.py low-rank [--points 200000]
 python benchmarks/large.py forces SURFACES/ethanol_rmd17.xyz.gz
 """
 
 import argparse
 import resource
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,6 +18,7 @@ from sgdml_peer import predict_sgdml, sgdml_trainer, train_sgdml
 
 import mlpes
 from mlpes.molecules.units import conversion
+from mlpes.molecules.writing import write_text, xyz_text
 
 GRID = Path(mlpes.__file__).parent / "data" / "ch3cl.xyz.gz"
 WAVENUMBERS = conversion("hartree", "cm-1")
@@ -38,6 +41,25 @@ def exact(options):
         f"{cost.report}\n{count:,} points in {cost.seconds:.0f} s and {cost.megabytes * 2**20 / 1e9:.1f} GB: "
         f"n³/3 operations at {count**3 / 3 / cost.seconds / rate:.0%} of DGEMM's {rate / 1e9:.0f} GFLOP/s"
     )
+
+
+def stream(options):
+    """Commands on copies of the grid: how time and memory grow up to a million geometries."""
+    jobs = {
+        "Energies and gradients": "useMLmodel MLmodelIn=whole.npz YestFile=e.dat YgradXYZestFile=g.dat",
+        "Structure-based sampling": "sample sampling=structure-based Ntrain=4482 iTrainOut=i.dat",
+        "Balanced sampling": "sample sampling=balanced Ntrain=4482 iTrainOut=i.dat",
+    }
+    grid, random = mlpes.read(GRID, key="mp2"), np.random.default_rng(0)
+    with TemporaryDirectory() as folder:
+        measure([*MLPES, *KREG.split(), f"XYZfile={GRID}", "Nuse=4482"], folder)
+        for count in (100_000, options.points or 1_000_000):
+            parts = (random.choice(grid.xyz, 10_000) for _ in range(count // 10_000))
+            texts = (xyz_text(grid.numbers, xyz + random.normal(0, 0.01, xyz.shape)) for xyz in parts)
+            write_text(Path(folder) / "grid.xyz", chain.from_iterable(texts))
+            for title, keywords in jobs.items():
+                cost = measure([*MLPES, *keywords.split(), "XYZfile=grid.xyz", "overwrite"], folder)
+                print(f"{title}, {count:,}: {cost.seconds:.1f} s, {cost.megabytes:.0f} MB", flush=True)
 
 
 def morse_cluster(count, seed):
@@ -89,7 +111,7 @@ def forces(options):
 
 
 if __name__ == "__main__":
-    jobs = {"exact": exact, "low-rank": low_rank, "forces": forces}
+    jobs = {"exact": exact, "stream": stream, "low-rank": low_rank, "forces": forces}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("job", choices=jobs)
     parser.add_argument("file", nargs="?", type=Path)

@@ -35,7 +35,7 @@ def kept(path, compute):
 def fit(grid, sampling, share, model, **fixed):
     points = grid[mlpes.sample(grid, share, **SAMPLINGS[sampling])]
     if model == "automatic":
-        return mlpes.fit(points)
+        return mlpes.fit(points, spot_check=True)
     permutations = parse_permutations(grid.numbers, "3-4-5")
     return mlpes.fit(
         points,

@@ -7,9 +7,11 @@ import sys
 import threading
 import time
 from dataclasses import dataclass
+from itertools import takewhile
 
 # The first two hold OpenBLAS to old instructions; the last makes Python compile mlpes on every start.
 HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
+READY = "ready"
 MLPES = (sys.executable, "-m", "mlpes")
 
 
@@ -27,8 +29,8 @@ class Cost:
     stopped: bool = False
 
 
-def measure(command, folder=None, threads=2, patience=1e6):
-    """Run a command to its end, or for `patience` seconds."""
+def measure(command, folder=None, threads=2, patience=1e6, once_ready=False):
+    """Run a command to its end, or for `patience` seconds. With `once_ready` they count from READY."""
     environment = {name: value for name, value in os.environ.items() if name not in HANDICAPS}
     environment |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
     environment["MLATOM_NO_VERSION_CHECK"] = "1"
@@ -36,9 +38,13 @@ def measure(command, folder=None, threads=2, patience=1e6):
     start = time.perf_counter()
     with subprocess.Popen(command, cwd=folder, env=environment, process_group=0, **output) as process:
         timer = threading.Timer(patience, os.killpg, (process.pid, signal.SIGTERM))
-        timer.start()
         try:
-            report = process.stdout.read()
+            report = (
+                "".join(takewhile(lambda line: line != READY + "\n", process.stdout)) if once_ready else ""
+            )
+            start = time.perf_counter() if once_ready else start
+            timer.start()
+            report += process.stdout.read()
         except KeyboardInterrupt:
             os.killpg(process.pid, signal.SIGTERM)
             raise
@@ -46,7 +52,7 @@ def measure(command, folder=None, threads=2, patience=1e6):
             timer.cancel()
         _, status, usage = os.wait4(process.pid, 0)
     seconds = time.perf_counter() - start
-    stopped = seconds >= patience or status == signal.SIGALRM
+    stopped = seconds >= patience
     if not stopped and (status or "<!>" in report):  # MLatomF marks its errors so, and exits with 0.
         raise Failed(f"{' '.join(map(str, command))} failed:\n{report[-2000:]}")
     return Cost(seconds, usage.ru_maxrss / 1024, report, stopped)

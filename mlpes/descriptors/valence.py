@@ -88,8 +88,9 @@ class Valence:
 
     def spreads(self, features: np.ndarray) -> np.ndarray:
         """The standard deviation of each class; one that never varies is taken to vary a little."""
-        means = self.class_means(features.mean(0))[self.classes]
-        return np.maximum(np.sqrt(self.class_means(((features - means) ** 2).mean(0))), 0.02)
+        squares = np.einsum("ij,ij->j", features, features) / len(features)  # without copying a large grid
+        variances = self.class_means(squares) - self.class_means(features.mean(0)) ** 2
+        return np.sqrt(np.maximum(variances, 0.02**2))
 
     def default_shapes(self, lengths: np.ndarray) -> np.ndarray:
         """Morse exponents near those of real bonds, softer for longer distances, and nearly true angles."""

@@ -23,7 +23,6 @@ _LEAST_RANK = 8000
 _CHUNK_ROWS = 4096
 _HELD_OUT = 0.02
 _ROUNDS = 12
-_POWER = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +68,7 @@ def _spread_out(recipe: Recipe, x: np.ndarray, count: int) -> np.ndarray:
     x = x * scales
     distances, free, count = np.full(len(x), 1e30), np.ones(len(x), bool), min(count, len(x))
     for batch in filter(None, map(len, np.array_split(np.arange(count), _ROUNDS))):
-        chances = free * (distances**_POWER + 1e-200)
+        chances = free * (distances**3 + 1e-200)
         picks = random.choice(len(x), batch, replace=False, p=chances / chances.sum())
         free[picks] = False
         distances = np.minimum(distances, neighbour_distances(x, x[picks], term.columns))

@@ -24,7 +24,7 @@ def kernel_matrix(kernel: Kernel, x: np.ndarray, z: np.ndarray | None = None) ->
 def distance_matrix(metric: str, x: np.ndarray, z: np.ndarray | None = None) -> np.ndarray:
     """The "squared" or "manhattan" distances, or the "dot" products."""
     z = x if z is None else z
-    out, identity = np.zeros((len(x), len(z))), (METRICS[metric], POWER, np.array([[0.0, 1.0]]))
+    out, identity = zeros(len(x), len(z)), (METRICS[metric], POWER, np.array([[0.0, 1.0]]))
     _add_sums(
         identity, np.require(x, float, ("C", "W"))[:, None], z, np.ones(len(x)), np.ones(len(z)), out, False
     )
@@ -33,7 +33,7 @@ def distance_matrix(metric: str, x: np.ndarray, z: np.ndarray | None = None) -> 
 
 def cross_matrix(terms: Sequence[Term], x: np.ndarray, z: np.ndarray) -> np.ndarray:
     """The summed terms between the values at `x` and at `z`."""
-    out = np.zeros((len(x), len(z)))
+    out = zeros(len(x), len(z))
     for term in terms:
         add_term(term, x, z, out, lower=False)
     return out
@@ -55,11 +55,18 @@ def zero_triangle(size: int) -> np.ndarray:
     LAPACK's fast routines for full storage apply. NumPy would ask for huge pages, which span whole rows.
     """
     if size < _SMALL_PAGES_FROM:
-        return np.zeros((size, size))
+        return zeros(size, size)
     pages = mmap.mmap(-1, 8 * size * size, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
     if hasattr(mmap, "MADV_NOHUGEPAGE"):
         pages.madvise(mmap.MADV_NOHUGEPAGE)
-    return np.frombuffer(pages).reshape(size, size)
+    matrix = np.frombuffer(pages).reshape(size, size)
+    run_chunks(lambda start, stop: matrix[start:stop, :stop].fill(0.0), size, _ROWS_PER_CHUNK)
+    return matrix
+
+
+def zeros(rows: int, columns: int) -> np.ndarray:
+    """Written at once: adding to pages that were only promised faults twice, and stalls every thread."""
+    return np.full((rows, columns), 0.0)
 
 
 def _add_sums(

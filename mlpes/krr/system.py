@@ -9,7 +9,7 @@ from mlpes import device
 from mlpes.errors import InputError
 from mlpes.krr.cholesky import Cholesky, Indefinite, SingularKernel
 from mlpes.krr.expansion import Expansion
-from mlpes.krr.matrices import add_term, zero_triangle
+from mlpes.krr.matrices import add_term, zero_triangle, zeros
 from mlpes.krr.points import Points
 from mlpes.krr.repeats import repeat_labels
 from mlpes.krr.slope_rows import add_slope_rows
@@ -43,7 +43,7 @@ def require_room(rows: int) -> None:
 
 def cross_rows(terms: Sequence[Term], points: Points, others: Points) -> np.ndarray:
     """The kernel matrix between all rows of two sets."""
-    matrix = np.zeros((points.rows, others.rows))
+    matrix = zeros(points.rows, others.rows)
     for term in terms:
         add_term(term, points.x, others.x, matrix, lower=False)
         if len(points.sloped):

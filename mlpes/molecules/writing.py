@@ -9,9 +9,8 @@ import numpy as np
 
 from mlpes.files import FilePath, atomic_write
 from mlpes.molecules.elements import SYMBOLS
+from mlpes.molecules.formatting import NUMBERS_AT_ONCE, filled, table_text
 from mlpes.molecules.text import is_compressed
-
-_NUMBERS_AT_ONCE = 50_000
 
 
 @contextmanager
@@ -27,17 +26,9 @@ def write_text(path: FilePath, pieces: Iterable[str]) -> None:
         append(pieces)
 
 
-def _filled(template: str, rows: np.ndarray) -> Iterator[str]:
-    """`template` filled in with each row in turn. One long format is far faster than one a row."""
-    step = max(1, _NUMBERS_AT_ONCE * len(rows) // max(rows.size, 1))
-    for start in range(0, len(rows), step):
-        chunk = rows[start : start + step]
-        yield template * len(chunk) % tuple(chunk.ravel().tolist())
-
-
 def value_text(values: np.ndarray) -> Iterator[str]:
     values = np.asarray(values, float)
-    return _filled(" %24.13f" * (values.shape[1] if values.ndim > 1 else 1) + "\n", values)
+    return table_text("", values[:, None, None] if values.ndim == 1 else values[:, None])
 
 
 def write_values(path: FilePath, values: np.ndarray) -> None:
@@ -47,11 +38,12 @@ def write_values(path: FilePath, values: np.ndarray) -> None:
 
 def write_vectors(path: FilePath, vectors: np.ndarray) -> None:
     """One input vector a line (XfileOut)."""
-    write_text(path, _filled(" ".join(["%20.12f"] * vectors.shape[1]) + "\n", vectors))
+    pieces = table_text("", vectors[:, None], 20, 12)
+    write_text(path, (piece[1:].replace("\n ", "\n") for piece in pieces))
 
 
 def index_text(indices: Sequence[int] | np.ndarray) -> Iterator[str]:
-    return _filled("%d\n", np.asarray(indices, np.int64) + 1)
+    return filled("%d\n", np.asarray(indices, np.int64) + 1)
 
 
 def write_indices(path: FilePath, indices: Sequence[int] | np.ndarray) -> None:
@@ -60,8 +52,11 @@ def write_indices(path: FilePath, indices: Sequence[int] | np.ndarray) -> None:
 
 
 def gradient_text(gradients: np.ndarray) -> Iterator[str]:
-    atoms = gradients.shape[1]
-    return _filled(f"{atoms}\n\n" + (" %24.13f" * 3 + "\n") * atoms, gradients)
+    return table_text(f"{gradients.shape[1]}\n\n", gradients)
+
+
+def hessian_text(hessians: np.ndarray) -> Iterator[str]:
+    return table_text(f"{hessians.shape[1] // 3}\n\n", hessians.reshape(len(hessians), -1, 1))
 
 
 def write_gradients(path: FilePath, gradients: np.ndarray) -> None:
@@ -80,7 +75,7 @@ def xyz_text(
     count, atoms, columns = xyz.shape
     numbers = np.broadcast_to(numbers, (count, atoms))
     template = f"{atoms}\n%s\n" + ("%-2s" + f" %{decimals + 5}.{decimals}f" * columns + "\n") * atoms
-    symbols, step = np.array(SYMBOLS, object), max(1, _NUMBERS_AT_ONCE // (atoms * columns))
+    symbols, step = np.array(SYMBOLS, object), max(1, NUMBERS_AT_ONCE // (atoms * columns))
     for start in range(0, count, step):
         part = slice(start, start + step)
         cells = np.concatenate([symbols[numbers[part, :, None]], xyz[part]], axis=2).reshape(
@@ -91,7 +86,7 @@ def xyz_text(
             if comments is None
             else [" ".join(text.splitlines()) for text in comments[part]]
         )
-        yield from _filled(template, np.column_stack([np.array(notes, object), cells]))
+        yield from filled(template, np.column_stack([np.array(notes, object), cells]))
 
 
 def write_xyz(

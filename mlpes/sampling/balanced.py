@@ -59,4 +59,5 @@ def _features(
     features = valence.descriptor(valence.default_shapes(lengths), lengths).features(xyz)
     kinds = valence.class_kinds[valence.classes]
     counts = (kinds == kinds[:, None]).sum(1)
-    return features / (valence.spreads(features)[valence.classes] * np.sqrt(counts)), valence.columns
+    features /= valence.spreads(features)[valence.classes] * np.sqrt(counts)
+    return features, valence.columns

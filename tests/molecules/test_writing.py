@@ -27,7 +27,7 @@ def test_mlatoms_formats(tmp_path):
 
 @pytest.mark.parametrize("name", ["a.xyz", "a.xyz.gz"])
 def test_ase_reads_our_geometries(tmp_path, monkeypatch, name):
-    monkeypatch.setattr(writing, "_NUMBERS_AT_ONCE", 20)
+    monkeypatch.setattr(writing, "NUMBERS_AT_ONCE", 20)
     xyz = np.random.default_rng(0).normal(0, 1000, (7, 3, 3))
     writing.write_xyz(tmp_path / name, [8, 1, 17], xyz, [f"n={k} note=5%s\nmore" for k in range(7)])
     images = ase.io.read(tmp_path / name, ":")

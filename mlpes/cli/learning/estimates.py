@@ -112,17 +112,14 @@ def output_texts(
 def _hessian_text(model: Any, points: Points) -> Iterator[str]:
     assert points.molecules is not None
     atoms = points.inputs.shape[1]
-    frame, step = (
-        f"{atoms}\n\n" + "%25.13f\n" * (3 * atoms) ** 2,
-        max(1, _HESSIAN_ELEMENTS_AT_ONCE // (3 * atoms) ** 2),
-    )
+    step = max(1, _HESSIAN_ELEMENTS_AT_ONCE // (3 * atoms) ** 2)
     for start in range(0, len(points), step):
         part = points.molecules[start : start + step]
         hessians = model.hessians(part.xyz)
         for _ in range(2):  # Reorder the rows, then the columns.
             rows = part.in_file_order(hessians.reshape(len(part), atoms, 3, -1))
             hessians = rows.reshape(hessians.shape).transpose(0, 2, 1)
-        yield frame * len(part) % tuple(hessians.ravel().tolist())
+        yield from writing.hessian_text(hessians)
 
 
 def stem(path: str) -> str:
