@@ -12,6 +12,7 @@ from mlpes.vibration.contraction import Contracted, Hamiltonian
 
 _MOST_PAIRS = 36_000  # their matrix takes 2.6 GB
 _HIGHEST = 1.25  # the sum of two functions' heights, each 1 at the edge of its own basis
+_OVERSHOOT = 150.0  # cm-1 beyond the span, up to which the core's levels are asked how far they will fall
 _PANEL = 512
 _BAND = 48
 _FLOOR = 3e-3  # times the root of what may be neglected: smaller coefficients point to no new pair
@@ -96,8 +97,8 @@ def _choose(gains: np.ndarray, neglect: float, room: int) -> np.ndarray:
 class _Matrix:
     """The Hamiltonian in a growing list of pairs, and its eigenpairs up to `span` above the lowest.
 
-    Only those up to `wanted` are converged. The first pairs are a core that is diagonalised in full; the
-    others enter by Davidson's corrections.
+    Only those up to `wanted` are converged, and those that more pairs would bring down to it. The first pairs
+    are a core that is diagonalised in full; the others enter by Davidson's corrections.
     """
 
     def __init__(self, hamiltonian: Hamiltonian, core: np.ndarray, wanted: float, span: float):
@@ -107,7 +108,11 @@ class _Matrix:
         self._panels: list[np.ndarray] = []
         self._diagonal = np.zeros(0)
         self.energies, vectors = eigh(self._core, driver="evd")
-        self.vectors = vectors[:, self.energies <= self.energies[0] + span]
+        self.vectors = vectors[:, : self._count(span + _OVERSHOOT)]
+        self._followed: int | None = None
+
+    def _count(self, term_value: float) -> int:
+        return int((self.energies <= self.energies[0] + term_value).sum())
 
     def _uncoupled(self, pairs: np.ndarray) -> np.ndarray:
         return (
@@ -124,11 +129,30 @@ class _Matrix:
     def gains(self, candidates: np.ndarray, diagonal: np.ndarray, floor: float) -> np.ndarray:
         """(candidates, levels): by how much each pair in a (bends, stretches) mask would lower each level.
 
-        This is second-order perturbation theory, from the pairs that have a coefficient above `floor`.
+        A level can start a sixth too high, and would stay above the range unless it had its say here.
         """
-        count = int((self.energies <= self.energies[0] + self._wanted).sum())
-        sources = np.abs(self.vectors[:, :count]).max(axis=1) > floor
-        pairs, vectors = self.pairs[sources], self.vectors[sources, :count].astype(np.float32)
+        count = self._count(self._wanted)
+        if self._followed is None:
+            above = np.r_[0, count : self.vectors.shape[1]]
+            self._followed = self._coming_down(above, self._gains(above, candidates, diagonal, floor))
+            self.vectors = self.vectors[:, : max(self._followed, self._count(self._span))]
+        levels = np.arange(max(count, self._followed))
+        gains = self._gains(levels, candidates, diagonal, floor)
+        self._followed = self._coming_down(levels, gains)
+        return gains[:, : max(count, self._followed)]
+
+    def _coming_down(self, levels: np.ndarray, gains: np.ndarray) -> int:
+        """How many levels there are up to the last of these that its gains may bring within the range."""
+        totals = gains.sum(axis=0)
+        expected = self.energies[levels] - 1.1 * totals - (self.energies[0] - totals[0])
+        return int(levels[expected <= self._wanted].max(initial=0)) + 1
+
+    def _gains(
+        self, levels: np.ndarray, candidates: np.ndarray, diagonal: np.ndarray, floor: float
+    ) -> np.ndarray:
+        """Second-order perturbation theory, from the pairs that have a coefficient above `floor`."""
+        sources = np.abs(self.vectors[:, levels]).max(axis=1) > floor
+        pairs, vectors = self.pairs[sources], self.vectors[np.ix_(sources, levels)].astype(np.float32)
         parts = {}
 
         def work(first: int, stop: int) -> None:
@@ -137,7 +161,7 @@ class _Matrix:
         with serial_blas():
             run_chunks(work, len(candidates), _BAND, "Choosing the basis")
         gains = np.vstack([parts.pop(first) for first in sorted(parts)]) ** 2
-        gaps = diagonal.astype(np.float32)[:, None] - self.energies[:count].astype(np.float32)
+        gaps = diagonal.astype(np.float32)[:, None] - self.energies[levels].astype(np.float32)
         gains /= np.abs(gaps).clip(100)
         return gains
 
@@ -174,7 +198,7 @@ class _Matrix:
             rows = np.hstack([new.T.astype(np.float32) @ border, new.T @ images])
             small = np.block([[small, rows[:, : len(small)].T], [rows]])
             self.energies, mixing = eigh(small, driver="evd")
-            mixing = mixing[:, self.energies <= self.energies[0] + self._span]
+            mixing = mixing[:, : max(self._followed or 0, self._count(self._span))]
             energies, outer = self.energies[: mixing.shape[1]], space @ mixing[size:]
             self.vectors = np.vstack([mixing[:size], outer])
             residuals = border @ mixing[:size].astype(np.float32) + images @ mixing[size:] - outer * energies

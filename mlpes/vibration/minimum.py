@@ -7,6 +7,7 @@ import numpy as np
 from mlpes.errors import FitError
 from mlpes.molecules.bonds import pair_distances, radius_sums
 from mlpes.molecules.elements import COVALENT_RADII
+from mlpes.molecules.units import conversion
 from mlpes.simulation.optimising import optimise
 from mlpes.simulation.rigid import best_rotation
 from mlpes.vibration.potential import Potential
@@ -18,14 +19,17 @@ _HUMP = 150.0  # cm-1
 def find_minimum(potential: Potential) -> np.ndarray:
     """Descend from the potential's own start, or else from the best of many guesses; set its floor there."""
     starts = _guesses(potential) if potential.start is None else [potential.start]
-    found = [optimise(potential.differentiable(start), start, fmax=5e-5, steps=60) for start in starts]
+    surfaces = [potential.differentiable(start) for start in starts]
+    found = [optimise(surface, start, fmax=5e-5, steps=60) for surface, start in zip(surfaces, starts)]
     minima = [end for end in found if end.force < 2e-3 and _is_molecule(potential.numbers, end.xyz)]
     if not minima:
-        fall = potential.energies(found[0].path[0]) - potential.energies(found[0].xyz)
-        advice = "; give atoms= as an ase.Atoms near the minimum" if potential.start is None else ""
+        fall = (found[0].energies[0] - found[0].energies[-1]) * conversion(surfaces[0].unit, "cm-1")
+        advice = (
+            "give atoms= as an ase.Atoms near the minimum" if potential.start is None else "try another start"
+        )
         raise FitError(
             f"no minimum was found: the energy fell by {fall:.0f} cm-1 without coming to rest in a bound "
-            f"molecule, so the surface has a hole or is not smooth{advice}"
+            f"molecule, so the surface has a hole or is not smooth; {advice}"
         )
     best = min(minima, key=lambda end: end.energies[-1])
     potential.floor += potential.repeated(best.xyz, 500 if potential.noise(best.xyz) > 1e-4 else 1).mean()

@@ -122,6 +122,12 @@ def test_methane_and_an_isotopologue_have_the_degeneracies_of_their_groups():
     assert heavier.degeneracies.tolist() == [1, 2, 2, 1, 2, 2]
 
 
+@pytest.mark.filterwarnings("ignore:.*did not converge")
+def test_a_level_that_starts_above_the_range_is_not_lost():
+    potential, atoms = potentials.methyl_chloride()
+    assert vibrational_levels(potential, 730, atoms=atoms, tolerance=5, steps=1).assignments == ["0", "v3"]
+
+
 @pytest.mark.parametrize("case", [potentials.carbon_dioxide, lambda: potentials.chain(18000)])
 def test_error_estimates_cover_the_change_that_a_larger_basis_brings(case):
     potential, atoms = case()

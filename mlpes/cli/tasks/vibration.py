@@ -74,7 +74,8 @@ def report_levels(run: Run, levels: "Levels", reference: "Levels | Observed | No
     comparison = None if reference is None else compare_levels(levels, reference)
     headers, rows = _table(levels, comparison)
     run.say(f"\nZero-point energy: {levels.zero_point:.4f} cm-1, estimated error {levels.errors[0]:.2g}")
-    run.say(f"{len(levels)} levels up to {levels.max_energy:g} cm-1, from {levels.basis_size} functions:")
+    counted = f"{len(levels)} levels" if len(levels) > 1 else "1 level"
+    run.say(f"{counted} up to {levels.max_energy:g} cm-1, from {levels.basis_size} functions:")
     run.table(headers, [row for row, repeat in zip(rows, _repeats(levels, comparison)) if not repeat])
     run.results.update({name: getattr(levels, name) for name in _RESULTS})
     run.results["modes"] = [vars(mode) for mode in levels.modes]
