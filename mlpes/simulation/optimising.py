@@ -1,5 +1,6 @@
 """Minima and transition states."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -109,7 +110,11 @@ def optimise_with_ase(
         raise InputError(f"ASE has no optimiser named {optimizer!r}")
     surface.require_whole("a geometry optimisation")
     atoms = ase.Atoms(surface.numbers, xyz, calculator=Calculator(surface))
-    with getattr(ase.optimize, optimizer)(atoms, logfile=None) as search:
-        path = np.array([atoms.get_positions() for _ in search.irun(fmax, steps)])
+    visited = []
+    # Some optimisers raise when they find no way down; the force that remains then tells the outcome.
+    with getattr(ase.optimize, optimizer)(atoms, logfile=None) as search, suppress(RuntimeError):
+        for _ in search.irun(fmax, steps):
+            visited.append(atoms.get_positions())
+    path = np.array(visited)
     force = largest_force(surface, path[-1])
     return Optimisation(path, surface.energies(path), force, force <= fmax)

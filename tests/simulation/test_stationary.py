@@ -172,3 +172,8 @@ def test_the_h2_tutorial_runs_unchanged_and_has_frequencies(shared_data, tmp_pat
     assert ase.io.read("optgeoms.xyz").get_distance(0, 1) == pytest.approx(0.7415, abs=5e-5)
     assert main(["freq", "MLmodelIn=energies.unf", "XYZfile=optgeoms.xyz"]) == 0
     assert json.loads((tmp_path / "freq1.json").read_text())["frequencies"] == pytest.approx([4401], abs=10)
+
+
+def test_an_ase_optimiser_that_gives_up_has_not_converged(ammonia):
+    result = optimise_with_ase(ammonia, ammonia.reference, "LBFGSLineSearch", fmax=1e-14)
+    assert not result.converged and result.force < 0.01

@@ -63,7 +63,7 @@ def _optimise_all(run: Run, saddle: bool) -> None:
     if failed := [str(frame + 1) for frame, result in enumerate(results) if not result.converged]:
         goal = "transition state" if saddle else "minimum"
         raise FitError(
-            f"no {goal} was reached from geometry {', '.join(failed[:10])} in {run['ase.steps']} steps "
+            f"no {goal} was reached from geometry {', '.join(failed[:10])} within {run['ase.steps']} steps "
             f"({run['optXYZ']} has the last step); start closer, or raise ase.steps or ase.fmax"
         )
     if options is not None:
