@@ -179,12 +179,10 @@ def _step_columns(columns: list[Column], path: FilePath) -> list[Column]:
     named = name_column(columns)
     numbered = next((column for column in columns if column.is_named("step")), None)
     if named and numbered:
-        timed = [column for column in columns if column not in (named, numbered) and column.has_amounts]
-        columns = [
-            named,
-            numbered,
-            *([column for column in timed if _COST_KEY.search(column.heading.lower())] or timed),
-        ]
+        others = [column for column in columns if column not in (named, numbered)]
+        timed = [column for column in others if column.has_amounts] or others
+        headed = [column for column in timed if _COST_KEY.search(column.heading.lower())]
+        columns = [named, numbered, *(headed or timed)]
     if len(columns) != 3:
         raise InputError("expected three columns: name, step and time", path)
     return columns

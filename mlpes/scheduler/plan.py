@@ -114,6 +114,10 @@ def read_plan(path: FilePath) -> Plan:
         placed = sorted(index for indices in (*plan.bins, plan.unfit) for index in indices)
         if placed != list(range(len(plan.tasks))) or plan.method not in METHODS:
             raise InputError("the plan needs a known method, and each task in exactly one bin")
+        counts = (*placed, plan.cluster.cores, plan.cluster.allocations or 1)
+        texts = (text for task in plan.tasks for text in (task.name, task.command))
+        if {*map(type, counts)} != {int} or {*map(type, texts)} - {str}:
+            raise InputError("names and commands must be text, and bins and cores whole numbers")
     except InputError as error:
         raise InputError(str(error), path) from error
     except (ValueError, KeyError, TypeError) as error:

@@ -7,12 +7,10 @@ from collections.abc import Sequence
 
 from mlpes.errors import MlpesError
 from mlpes.progress import Advance
-from mlpes.scheduler.order import FileOrder, Order
+from mlpes.scheduler.order import Order
 from mlpes.scheduler.plan import Task
 from mlpes.scheduler.records import task_key
 from mlpes.scheduler.worker import Pool, Worker
-
-__all__ = ["FileOrder", "Runner"]
 
 
 class Runner:

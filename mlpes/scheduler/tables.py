@@ -89,7 +89,8 @@ def _take(columns: list[Column], heading: str) -> Column | None:
 
 def task_columns(path: FilePath) -> list[Column]:
     """The file's columns. Commands are kept as written, whatever separators and `#` they contain."""
-    numbered = [(line, text) for line, text in enumerate(read_lines(path), 1) if text.strip(" \t,;")]
+    lines = (text.replace("\N{NO-BREAK SPACE}", " ") for text in read_lines(path))
+    numbered = [(line, text) for line, text in enumerate(lines, 1) if text.strip(" \t,;")]
     for place, (_, text) in enumerate(numbered[:10]):
         if heading := _OWN_HEADING.search(text):
             return _separated_columns(path, numbered[place:], heading[1])

@@ -174,3 +174,9 @@ def test_bad_settings_are_refused_before_any_work(keywords, message, capsys):
     assert main(["label", "XYZfile=in.xyz", *keywords]) == 1
     assert message in capsys.readouterr().err
     assert not Path("mlpes-work").exists()
+
+
+def test_a_periodic_frame_among_molecules_is_refused(capsys):
+    Path("in.xyz").write_text('2\n\nH 0 0 0\nH 0 0 0.7\n1\nLattice="3 0 0 0 3 0 0 0 3"\nCu 0 0 0\n')
+    assert main(["label", "XYZfile=in.xyz", "calculator=emt"]) == 1
+    assert "line 6: periodic cells" in capsys.readouterr().err

@@ -135,6 +135,7 @@ def test_damaged_and_newer_plans_are_refused(tmp_path):
         ("[]", "not an mlpes plan"),
         (json.dumps(json.loads(text) | {"format_version": 99}), "newer"),
         (json.dumps(json.loads(text) | {"bins": [[0]]}), "exactly one bin"),
+        (text.replace('"true"', "null"), "must be text"),
     ]:
         path.write_text(changed)
         with pytest.raises(InputError, match=message):

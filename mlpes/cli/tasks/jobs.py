@@ -108,7 +108,7 @@ def run_jobs(run: Run) -> int:
         defaults = {name: size for name, size in sizes.items() if size is not None}
         defaults["cores"] = cluster.cores * run["threadsPerTask"]
     else:
-        tasks = read_tasks(run["tasksIn"], run["command"])
+        tasks = read_tasks(run["tasksIn"], run["command"], run.get("predictedKey"))
     engine = chosen_engine(run, defaults)
     if only_looks(run, command_batch(tasks, run["workDir"], packing), engine):
         return 0
