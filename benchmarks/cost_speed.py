@@ -8,14 +8,12 @@ from one, as powers.
 """
 
 import argparse
-import os
-import subprocess
 import sys
-import time
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from processes import measure
 
 from mlpes.cost.timings import read_costs, read_molecules
 
@@ -69,14 +67,8 @@ def job(folder, program):
 
 def timed(folder, program):
     """Seconds, megabytes and the error of one process."""
-    start = time.perf_counter()
-    command = [sys.executable, __file__, str(folder), "--job", program]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        error = process.stdout.read().strip()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"the job with {program} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024, error
+    cost = measure([sys.executable, __file__, str(folder), "--job", program])
+    return cost.seconds, cost.megabytes, cost.report.split()[-1]
 
 
 def main():

@@ -6,11 +6,11 @@ Usage: python benchmarks/export.py MODEL GEOMETRIES [COMPILER FLAGS]
 import ctypes
 import subprocess
 import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from processes import timed
 
 import mlpes
 from mlpes.molecules.reading import read_geometries
@@ -31,11 +31,6 @@ def compiled_functions(model, source, flags):
     )
     energy.restype, unused = ctypes.c_double, ctypes.byref(ctypes.c_double())
     return energy, both if source.suffix == ".c" else lambda xyz, gradient: both(xyz, unused, gradient)
-
-
-def timed(function, *arguments):
-    start = time.perf_counter()
-    return function(*arguments), time.perf_counter() - start
 
 
 def main(model_path, geometries, *flags):

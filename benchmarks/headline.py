@@ -7,18 +7,14 @@ for sampling; `--points 3000` is a quick check, and without `--mlatom` only mlpe
 """
 
 import argparse
-import os
 import re
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
+from processes import MLPES, measure, timed
 
 import mlpes
 from mlpes.archive import read_archive
@@ -30,29 +26,6 @@ KREG = "molDescrType=permuted permInvNuclei=3-4-5 permInvKernel"
 TRAIN = "createMLmodel XYZfile=train.xyz Yfile=ytrain.dat"
 PEER_SEARCH = "sigma=opt lambda=opt lgSigmaL=-2 lgSigmaH=3 prior=mean sampling=none"
 ROWS = ("sample", "fit", "search", "energies", "gradients", "automatic", "ase")
-# The first two hold OpenBLAS to old instructions; the last makes Python compile mlpes on every start.
-HANDICAPS = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "PYTHONDONTWRITEBYTECODE")
-
-
-@dataclass(frozen=True)
-class Cost:
-    seconds: float
-    megabytes: float
-    report: str
-
-
-def measure(command, folder, threads):
-    environment = {name: value for name, value in os.environ.items() if name not in HANDICAPS}
-    environment |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
-    start = time.perf_counter()
-    with subprocess.Popen(
-        command, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    ) as process:
-        report = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status or "<!>" in report:  # MLatomF marks its errors so, and exits with 0.
-        sys.exit(f"{' '.join(command)} failed:\n{report}")
-    return Cost(time.perf_counter() - start, usage.ru_maxrss / 1024, report)
 
 
 def numbers_in(path):
@@ -76,7 +49,7 @@ class Benchmark:
         write_values(folder / "ytrain.dat", self.labels[self.train])
 
     def once(self, keywords):
-        command = [sys.executable, "-m", "mlpes", *keywords.format(who="mlpes").split(), "overwrite"]
+        command = [*MLPES, *keywords.format(who="mlpes").split(), "overwrite"]
         return measure(command, self.folder, self.options.threads)
 
     def ours(self, keywords):
@@ -188,12 +161,7 @@ class Benchmark:
 
 
 def best_of_three(work):
-    seconds = []
-    for _ in range(3):
-        start = time.perf_counter()
-        work()
-        seconds.append(time.perf_counter() - start)
-    return min(seconds)
+    return min(timed(work)[1] for _ in range(3))
 
 
 def main():

@@ -81,16 +81,43 @@ def term_value_errors(states, difference):
     return (moved - moved[0] - states["energies"])[1:]
 
 
+def separate_runs(grid, folder):
+    """The balanced row again, each surface in a variational calculation of its own as compareModel does."""
+
+    def levels(share, **like):
+        def compute():
+            found = mlpes.vibrational_levels(fit(grid, "balanced", share, "automatic"), 5000, **like)
+            return {name: getattr(found, name) for name in ("energies", "errors", "steps", "tolerance")}
+
+        with warnings.catch_warnings(action="ignore"):
+            return kept(folder / f"levels_{share}.npz", compute)
+
+    tenth = levels(0.1)
+    like = {"steps": int(tenth["steps"]), "tolerance": float(tenth["tolerance"]), "extrapolate": True}
+    reference = levels(0.5, **like)["energies"]
+    for share, found in ((0.1, tenth), (0.01, levels(0.01, **like))):
+        count = min(len(reference), len(found["energies"]))
+        errors = (found["energies"][:count] - reference[:count])[1:]
+        print(
+            f"{share:4.0%}: {count - 1} levels, RMS {np.sqrt(np.mean(errors**2)):.4f}, largest "
+            f"{np.abs(errors).max():.3f} cm-1; median estimate {np.median(found['errors']):.2f}"
+        )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where results are kept, so that a run can be resumed")
     parser.add_argument("--shares", type=float, nargs="+", default=SHARES)
     parser.add_argument("--models", nargs="+", default=["automatic", "KREG"], choices=["automatic", "KREG"])
     parser.add_argument("--points", type=int, default=40_000)
+    parser.add_argument("--separate", action="store_true", help=separate_runs.__doc__)
     arguments = parser.parse_args()
     folder = arguments.folder
     folder.mkdir(exist_ok=True)
     grid = mlpes.read(Path(mlpes.__file__).parent / "data" / "ch3cl.xyz.gz", key="mp2")
+    if arguments.separate:
+        separate_runs(grid, folder)
+        return
     states = kept(folder / "states.npz", lambda: wavefunctions(grid, arguments.points))
     reference = potential(grid, states["xyz"], folder, "balanced", 0.5, "automatic")["values"]
     print(f"{len(states['energies']) - 1} levels; RMS and largest error in cm-1")

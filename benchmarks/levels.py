@@ -3,14 +3,13 @@
 import argparse
 import json
 import resource
-import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from pathlib import Path
 
 import numpy as np
+from processes import MLPES, measure, timed
 
 import mlpes
 
@@ -18,11 +17,6 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from vibration import potentials
 
 GRID = Path(mlpes.__file__).parent / "data" / "ch3cl.xyz.gz"
-
-
-def timed(function, *arguments, **keywords):
-    start = time.perf_counter()
-    return function(*arguments, **keywords), time.perf_counter() - start
 
 
 def analytic(data, _):
@@ -47,7 +41,7 @@ def analytic(data, _):
 
 
 def methyl_chloride(data, model):
-    """Whole processes, the quick one first so that each one's peak of memory shows."""
+    """Whole processes."""
     reference = np.loadtxt(data / "ch3cl" / "levels.dat")
     for setting in (["quick"], []):
         output = model.with_suffix(".json")
@@ -59,9 +53,7 @@ def methyl_chloride(data, model):
             "overwrite",
             *setting,
         ]
-        _, seconds = timed(
-            subprocess.run, [sys.executable, "-m", "mlpes", *command], check=True, capture_output=True
-        )
+        cost = measure([*MLPES, *command])
         found = json.loads(output.read_text())
         errors = np.abs(np.array([found["zero_point"], *found["energies"][1:]]) - reference)
         fundamentals = [name[0] == "v" and "+" not in name for name in found["assignments"]]
@@ -69,7 +61,7 @@ def methyl_chloride(data, model):
             f"CH3Cl {setting or ['default']}: zero point {errors[0]:.3f}, "
             f"fundamentals {errors[fundamentals].max():.3f}, all 46 {errors.max():.3f} cm-1; "
             f"partners {max(found['splittings']):.3f} apart before joining; "
-            f"{seconds:.1f} s, {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1e6:.1f} GB"
+            f"{cost.seconds:.1f} s, {cost.megabytes / 1e3:.1f} GB"
         )
 
 

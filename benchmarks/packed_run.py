@@ -20,9 +20,10 @@ from mlpes.campaign.labelling import Calculations
 from mlpes.campaign.pyscf_backend import pyscf_method
 from mlpes.cost.timings import read_costs, read_molecules
 from mlpes.scheduler.dispatch import Dispatcher
+from mlpes.scheduler.order import FileOrder
 from mlpes.scheduler.packing import pack
 from mlpes.scheduler.plan import Cluster
-from mlpes.scheduler.runner import FileOrder, Runner
+from mlpes.scheduler.runner import Runner
 from mlpes.scheduler.simulation import forecast, simulate
 from mlpes.scheduler.worker import Pool
 

@@ -3,14 +3,12 @@
 Usage: python benchmarks/simulations.py PATH/TO/mlatom PATH/TO/MLatomF [TRAINING POINTS]
 """
 
-import os
-import subprocess
 import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 
 import numpy as np
+from processes import MLPES, measure
 
 import mlpes
 from mlpes.molecules.bonds import pair_distances
@@ -27,13 +25,6 @@ TASKS = {
 }
 
 
-def seconds(command, folder):
-    start = time.perf_counter()
-    environment = {**os.environ, "MLATOM_NO_VERSION_CHECK": "1"}
-    subprocess.run(command, cwd=folder, env=environment, check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - start
-
-
 def main(folder, mlatom, mlatomf, points=1000):
     data = mlpes.read(Path(mlpes.__file__).parent / "data" / "ch3cl.xyz.gz", key="mp2", limit=int(points))
     start = 1.02 * data.xyz[0]
@@ -41,14 +32,14 @@ def main(folder, mlatom, mlatomf, points=1000):
     write_values(folder / "y.dat", data.energies)
     write_xyz(folder / "start.xyz", data.numbers, start)
     write_gradients(folder / "start.vxyz", random_velocities(start, isotope_masses(data.numbers), 300)[None])
-    seconds([mlatomf, *FIT.split()], folder)
+    measure([mlatomf, *FIT.split()], folder)
     for task, output in TASKS.items():
-        warm_up = [sys.executable, "-m", "mlpes", *task.split(), *MODEL.split()]  # compiles, the first time
-        seconds(warm_up, mkdtemp(dir=folder))
+        warm_up = [*MLPES, *task.split(), *MODEL.split()]  # compiles, the first time
+        measure(warm_up, mkdtemp(dir=folder))
         times, ends = [], []
-        for name, program in (("MLatom", [mlatom]), ("mlpes", [sys.executable, "-m", "mlpes"])):
+        for name, program in (("MLatom", [mlatom]), ("mlpes", MLPES)):
             work = Path(mkdtemp(name, dir=folder))
-            times.append(seconds([*program, *task.split(), *MODEL.split()], work))
+            times.append(measure([*program, *task.split(), *MODEL.split()], work).seconds)
             ends.append(pair_distances(mlpes.read(work / output, unit="eV").xyz[-1]))
         print(
             f"{task}\n  MLatom {times[0]:.2f} s, mlpes {times[1]:.2f} s; "

@@ -83,10 +83,12 @@ def read_parts(path: FilePath, wanted: Wanted, limit: int | None, size: float) -
 
 
 def _starts_like_xyz(path: FilePath) -> bool:
+    if not Path(path).is_file():  # A pipe can be read only once.
+        return not Path(path).is_dir()
     try:
         next(scan_frames(path, limit=1)).parse(0, (1, 2, 3))
     except InputError:
-        return not Path(path).exists()
+        return False
     return True
 
 

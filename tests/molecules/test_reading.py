@@ -1,4 +1,5 @@
 import gzip
+import os
 import re
 
 import ase.io
@@ -317,3 +318,11 @@ def test_a_file_cut_anywhere_is_refused_or_ends_between_frames(saved, length):
         assert "data.xyz" in str(error)
     else:
         np.testing.assert_array_equal(data.xyz[1:], XYZ[1 : len(data)])
+
+
+def test_geometries_are_read_from_a_pipe():
+    outlet, inlet = os.pipe()
+    with open(inlet, "w") as stream:
+        stream.write("2\n\nH 0 0 0\nF 0 0 0.9\n")
+    with open(outlet):
+        assert read(f"/dev/fd/{outlet}").numbers.tolist() == [1, 9]
