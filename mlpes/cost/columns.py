@@ -12,7 +12,7 @@ from mlpes.cost.durations import TIME_UNITS, parse_duration
 from mlpes.errors import InputError
 from mlpes.files import FilePath
 from mlpes.molecules.tables import read_table
-from mlpes.molecules.text import quoted, to_number
+from mlpes.molecules.text import quoted, refuse_unclear_commas, to_number
 
 Place = tuple[FilePath, int]
 
@@ -21,7 +21,6 @@ _NAME_HEADING = re.compile(
 )
 _UNIT_HEADING = re.compile(r"(?:^|[\W_])(mins?|minutes?|h|hrs?|hours?|days?)\W*$", re.IGNORECASE)
 _FILE_NAME = re.compile(r"^.*/|\.(xyz|out|log|inp|com|gjf|sh)(\.gz)?$", re.IGNORECASE)
-_THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,12 +104,7 @@ def parse_costs(
             raise InputError(
                 f"expected a positive number, or a time as D-HH:MM:SS, found {quoted(cell)}", *place
             )
-    commas = [row for row, cell in enumerate(cells) if "," in cell]
-    if commas and all(_THOUSANDS.fullmatch(cells[row]) for row in commas):
-        problem = f"the comma in {cells[commas[0]]!r} may mark decimals or thousands"
-        raise InputError(
-            f"{problem}; save the file with decimal points and no thousands separator", *places[commas[0]]
-        )
+    refuse_unclear_commas((cell, *place) for cell, place in zip(cells, places))
     return np.array(values, float)
 
 

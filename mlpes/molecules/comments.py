@@ -17,6 +17,12 @@ def comment_fields(comment: str) -> dict[str, str]:
     return {name.lower(): (a or b or c).rstrip(",") for name, a, b, c in _FIELD.findall(comment)}
 
 
+def is_periodic(comment: str) -> bool:
+    """In extended XYZ a lattice is periodic unless pbc says otherwise."""
+    fields = comment_fields(comment)
+    return "t" in fields.get("pbc", "t" if "lattice" in fields else "").lower()
+
+
 def numeric_keys(comment: str) -> list[str]:
     """The names in a comment line whose values are numbers."""
     return [name for name, value in comment_fields(comment).items() if to_number(value) is not None]

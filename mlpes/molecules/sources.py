@@ -14,7 +14,13 @@ import numpy as np
 
 from mlpes.errors import InputError
 from mlpes.files import FilePath
-from mlpes.molecules.comments import are_bare_values, comment_fields, comment_values, numeric_keys
+from mlpes.molecules.comments import (
+    are_bare_values,
+    comment_fields,
+    comment_values,
+    is_periodic,
+    numeric_keys,
+)
 from mlpes.molecules.elements import SYMBOLS
 from mlpes.molecules.frames import Block, scan_frames, split_atom_line
 from mlpes.molecules.text import is_compressed, quoted, to_number
@@ -148,7 +154,7 @@ def _has_ase_energy(comment: str) -> bool:
 
 def _find_layout(first: Block, wanted: Wanted) -> _Layout:
     fields = comment_fields(first.comments[0])
-    if "t" in fields.get("pbc", "t" if "lattice" in fields else "").lower():
+    if is_periodic(first.comments[0]):
         raise InputError(_PERIODIC, first.path, first.lines[0] + 1)
     properties = fields.get("properties")
     places = _property_columns(properties or "species:S:1:pos:R:3", first)

@@ -10,11 +10,10 @@ import numpy as np
 
 from mlpes.errors import InputError
 from mlpes.files import FilePath
-from mlpes.molecules.text import parse_number, quoted, read_lines
+from mlpes.molecules.text import parse_number, quoted, read_lines, refuse_unclear_commas
 from mlpes.molecules.units import unit_in_name
 
 _NUMERIC = re.compile(r"[-+−]?(?:[.,]?\d|(?:nan|inf|infinity)$)", re.IGNORECASE)
-_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
 _ENERGY_NAME = re.compile(r"(?:e|y|energy|energies)(?![a-z\d])", re.IGNORECASE)
 # Neither the # of a SMILES string nor that of a spreadsheet's #N/A starts a comment.
 _COMMENT = re.compile(r"(?:(?<!\S)|(?<=\d)(?=#\s))#(?!N/A|[A-Z/0]+[!?]).*")
@@ -65,20 +64,12 @@ class Table:
         if values.shape == (len(self.rows), self.width) and np.isfinite(values[:, columns]).all():
             return values[:, columns]
         rows = [self.cells(row) for row in range(len(self.rows))]
-        self._refuse_unclear_commas([[row[column] for column in columns] for row in rows])
+        refuse_unclear_commas(
+            (row[c], self.path, line) for row, line in zip(rows, self.lines) for c in columns
+        )
         return np.array(
             [[parse_number(row[c], self.path, line) for c in columns] for row, line in zip(rows, self.lines)]
         )
-
-    def _refuse_unclear_commas(self, rows: list[list[str]]) -> None:
-        commas = [(cell, line) for row, line in zip(rows, self.lines) for cell in row if "," in cell]
-        if commas and all(_THOUSANDS.fullmatch(cell) for cell, _ in commas):
-            raise InputError(
-                f"the comma in {commas[0][0]!r} may mark decimals or thousands; "
-                "save the file with decimal points and no thousands separator",
-                self.path,
-                commas[0][1],
-            )
 
 
 def _split(text: str, separator: str | None) -> list[str]:

@@ -5,13 +5,14 @@ import math
 import os
 import re
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from mlpes.errors import InputError
 from mlpes.files import FilePath
 
 _BLOCK_CHARACTERS = 1 << 20
 _NUMBER = re.compile(r"([+-]?(?:\d+[.,]?\d*|[.,]\d+))(?:(?:[ed]|\*\^)([+-]?\d+))?", re.IGNORECASE | re.ASCII)
+_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
 _LAST_DECIMALS = re.compile(r"(?<![\d.])\d+(\.\d*(?:[eEdD][+-]?\d*)?)?\Z")
 
 
@@ -76,6 +77,15 @@ def parse_number(text: str, path: FilePath | None = None, line: int | None = Non
     if value is None:
         raise InputError(f"expected a finite number, found {quoted(text)}", path, line)
     return value
+
+
+def refuse_unclear_commas(cells: Iterable[tuple[str, FilePath | None, int | None]]) -> None:
+    """Refuse numbers, each with its file and line, if all their commas could separate thousands."""
+    commas = [cell for cell in cells if "," in cell[0]]
+    if commas and all(_THOUSANDS.fullmatch(text) for text, *_ in commas):
+        text, path, line = commas[0]
+        remedy = "save the file with decimal points and no thousands separator"
+        raise InputError(f"the comma in {text!r} may mark decimals or thousands; {remedy}", path, line)
 
 
 def quoted(text: str) -> str:

@@ -1,3 +1,5 @@
+import signal
+
 import ase.io
 import numpy as np
 import pytest
@@ -62,10 +64,7 @@ def test_a_run_conserves_energy_and_repeats_from_its_velocities(start):
 
 
 def test_an_interrupted_run_keeps_its_frames(start, monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr("mlpes.surface.model.Surface.outside", interrupt)
+    monkeypatch.setattr("mlpes.surface.model.Surface.outside", lambda *_: signal.raise_signal(signal.SIGTERM))
     assert main([*start, "trun=2"]) == 130
     assert len(np.loadtxt("traj.epot")) == 21
 

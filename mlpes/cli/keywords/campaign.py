@@ -145,6 +145,7 @@ TASKS = (
         (
             Keyword("planIn", INPUT, "A plan from the task pack. With slurm, it also sizes the jobs."),
             Keyword("tasksIn", INPUT, "A table of names, predicted times and commands, as for pack."),
+            Keyword("predictedKey", TEXT, "The column of predicted times, as for pack."),
             Keyword("command", TEXT, "The command for tasks that have none, as for pack."),
             Keyword(
                 "packing",

@@ -75,7 +75,7 @@ def make_grid(run: Run) -> None:
 def _geometries(run: Run) -> Any:
     """A data set of one molecule, or else frames of several."""
     from mlpes.cost.timings import read_molecules
-    from mlpes.molecules.comments import comment_fields
+    from mlpes.molecules.comments import is_periodic
     from mlpes.molecules.frames import read_frames
 
     path, unit = run["XYZfile"], run["XYZunit"]
@@ -86,8 +86,7 @@ def _geometries(run: Run) -> Any:
     if len({frame.numbers.tobytes() for frame in frames}) < 2:
         return read_geometries(path, length_unit=unit)
     for frame in frames:
-        fields = comment_fields(frame.comment)
-        if "t" in fields.get("pbc", "t" if "lattice" in fields else "").lower():
+        if is_periodic(frame.comment):
             raise InputError("periodic cells are not supported; mlpes labels molecules", path, frame.line + 1)
     return [(frame.numbers, frame.xyz) for frame in read_molecules(path, unit).frames]
 

@@ -1,5 +1,6 @@
 """The task MD."""
 
+import signal
 from collections.abc import Iterable
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
@@ -86,6 +87,10 @@ def _write(
     """Write the stretches, and return what the report needs. A run that is cut short keeps its frames."""
     history, stop = [], None
     with ExitStack() as stack:
+        # A queue's time limit sends SIGTERM.
+        stack.callback(
+            signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler)
+        )
         streams = {ending: stack.enter_context(atomic_write(path)) for ending, path in paths.items()}
         try:
             for part in stretches:
