@@ -3,7 +3,7 @@
 The reference is the automatic model on a balanced half of the grid. One variational calculation gives the
 wavefunctions; each surface's levels are then the eigenvalues of its difference from the reference within
 those states, integrated on one fixed set of geometries. No error of the basis enters, and no coupling to
-higher states, which matters only where errors reach tens of cm-1. Fits to half the grid need 5 GB.
+higher states, which matters only where errors reach tens of cm-1. Fits to half the grid need 3 GB.
 """
 
 import argparse
@@ -32,19 +32,12 @@ def kept(path, compute):
     return dict(np.load(path))
 
 
-def fit(grid, sampling, share, model, **fixed):
+def fit(grid, sampling, share, model):
     points = grid[mlpes.sample(grid, share, **SAMPLINGS[sampling])]
     if model == "automatic":
         return mlpes.fit(points, spot_check=True)
     permutations = parse_permutations(grid.numbers, "3-4-5")
-    return mlpes.fit(
-        points,
-        arrangement="permuted",
-        invariant_kernel=True,
-        permutations=permutations,
-        prior="mean",
-        **fixed,
-    )
+    return mlpes.fit(points, invariant_kernel=True, permutations=permutations, prior="mean")
 
 
 def wavefunctions(grid, points):
@@ -61,14 +54,8 @@ def wavefunctions(grid, points):
 
 def potential(grid, xyz, folder, sampling, share, model):
     def compute():
-        fixed = {}
-        if model == "KREG" and share > 0.1:  # A search at this size would take too long.
-            smaller = potential(grid, xyz, folder, sampling, 0.1, model)
-            fixed = {"sigma": float(smaller["sigma"]), "ridge": float(smaller["ridge"])}
-        surface = fit(grid, sampling, share, model, **fixed)
-        layer = surface.info["layers"][0]
-        chosen = {"sigma": layer["sigma"], "ridge": layer["lambda"]} if model == "KREG" else {}
-        return {"values": surface.energies(xyz) * conversion(surface.unit, "cm-1"), **chosen}
+        surface = fit(grid, sampling, share, model)
+        return {"values": surface.energies(xyz) * conversion(surface.unit, "cm-1")}
 
     return kept(folder / f"{model}_{sampling}_{share}.npz", compute)
 

@@ -87,10 +87,8 @@ def _write(
     """Write the stretches, and return what the report needs. A run that is cut short keeps its frames."""
     history, stop = [], None
     with ExitStack() as stack:
-        # A queue's time limit sends SIGTERM.
-        stack.callback(
-            signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, signal.default_int_handler)
-        )
+        usual = signal.signal(signal.SIGTERM, signal.default_int_handler)  # sent at a queue's time limit
+        stack.callback(signal.signal, signal.SIGTERM, usual)
         streams = {ending: stack.enter_context(atomic_write(path)) for ending, path in paths.items()}
         try:
             for part in stretches:
