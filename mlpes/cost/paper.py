@@ -6,6 +6,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from mlpes.krr.kernels import Kernel
 from mlpes.krr.matrices import distance_matrix
 from mlpes.memory import require_memory
 from mlpes.progress import progress
+from mlpes.threads import run_chunks, serial_blas
 
 _TITLES = {"bob": "Bag of Bonds, Laplacian kernel", "fchl": "Atomic FCHL, Gaussian kernel"}
 _SIGMAS = {"bob": 250.0 * 4.0 ** np.arange(6), "fchl": 0.3 * 2.5 ** np.arange(6)}
@@ -131,15 +133,19 @@ def _split_errors(
     ridges: list[float],
 ) -> list[float]:
     """The error for each of the falling ridges, until it stops falling or the matrix is singular."""
-    blocks = [(matrix[np.ix_(kept, kept)], matrix[np.ix_(held, kept)]) for held, kept in splits]
+    blocks = [(matrix[kept].take(kept, 1), matrix[held].take(kept, 1)) for held, kept in splits]
     errors: list[float] = []
-    with suppress(SingularKernel):
+    misses = np.empty((len(splits), len(splits[0][0])))
+
+    def judge(ridge: float, start: int, stop: int) -> None:
+        for split in range(start, stop):
+            (held, kept), (inner, outer) = splits[split], blocks[split]
+            coefficients = Cholesky(inner.copy(), ridge).solve((costs / electrons)[kept])
+            misses[split] = outer @ coefficients * electrons[held] - costs[held]
+
+    with suppress(SingularKernel), serial_blas():
         for ridge in ridges:
-            misses = [
-                outer @ Cholesky(inner.copy(), ridge).solve((costs / electrons)[kept]) * electrons[held]
-                - costs[held]
-                for (held, kept), (inner, outer) in zip(splits, blocks)
-            ]
+            run_chunks(partial(judge, ridge), len(splits), 1 if len(costs) > 500 else len(splits))
             errors.append(float(np.abs(misses).mean()))
             if len(errors) > 1 and errors[-1] > 0.998 * errors[-2]:
                 break

@@ -99,12 +99,10 @@ def _reference_lengths(reference: np.ndarray | None, atoms: int, sorting: Sortin
 
 def _coulomb_matrix(writer: Coordinates, numbers: np.ndarray, pairs: list[tuple[int, int]]) -> list[Value]:
     charges = writer.arguments[3 * len(numbers) :] or [writer.arguments[0].linear(0, z) for z in numbers]
-    return [
-        charges[i] ** 2.4 * 0.5
-        if i == j
-        else charges[min(i, j)] * charges[max(i, j)] * _BOHR * writer.inverse_distance(i, j)
-        for i, j in pairs
-    ]
+    upper = {
+        (i, j): charges[i] * charges[j] * _BOHR * writer.inverse_distance(i, j) for i, j in pairs if i < j
+    }
+    return [charges[i] ** 2.4 * 0.5 if i == j else upper[min(i, j), max(i, j)] for i, j in pairs]
 
 
 def _repulsion_sorting(numbers: np.ndarray, sets: Sequence[Sequence[int]] | None) -> Sorting:

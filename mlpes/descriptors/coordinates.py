@@ -10,14 +10,15 @@ class Coordinates(Writer):
 
     def __init__(self, atoms: int, more: int = 0):
         super().__init__(3 * atoms + more)
+        self._squares: dict[Pair, Value] = {}
 
     def squared_distance(self, i: int, j: int) -> Value:
         i, j = sorted((i, j))
-        x, y, z = (
-            self.step(SQUARED_DIFFERENCE, self.arguments[3 * i + axis], self.arguments[3 * j + axis])
-            for axis in range(3)
-        )
-        return x + y + z
+        if (i, j) not in self._squares:
+            ends = self.arguments[3 * i : 3 * i + 3], self.arguments[3 * j : 3 * j + 3]
+            x, y, z = (self.step(SQUARED_DIFFERENCE, a, b) for a, b in zip(*ends))
+            self._squares[i, j] = x + y + z
+        return self._squares[i, j]
 
     def distance(self, i: int, j: int) -> Value:
         return self.squared_distance(i, j) ** 0.5

@@ -83,7 +83,7 @@ class Writer:
     def step(
         self, operation: int, a: "Value", b: "Value", p: float = 0, q: float = 0, c: float = 0
     ) -> "Value":
-        key = (operation, a.slot, b.slot, float(p), float(q), float(c))
+        key = (operation, a.slot, b.slot, p, q, c)
         return Value(self, self._slots.setdefault(key, len(self.arguments) + len(self._slots)))
 
     def continued(self, values: Sequence["Value"]) -> tuple["Writer", list["Value"]]:
@@ -93,12 +93,12 @@ class Writer:
         return other, [Value(other, value.slot) for value in values]
 
     def finish(self, outputs: Sequence["Value"]) -> Formula:
-        table = np.array(list(self._slots)).reshape(-1, 6)
+        table = np.array(list(self._slots), float).reshape(-1, 6)
         slots = np.array([value.slot for value in outputs], dtype=np.int64)
         return Formula(len(self.arguments), table[:, :3].astype(np.int64), table[:, 3:].copy(), slots)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Value:
     """A number in a formula that is being written."""
 

@@ -17,7 +17,7 @@ from mlpes.threads import run_chunks, serial_blas
 _MOST_ROWS = 8000  # beyond this the variance comes from a subset, since each point costs rows**2
 _LEAST_RIDGE = 2e-13  # of the kernel's size: smaller variances drown in rounding errors
 _KNOTS = (0.0, 0.1, 0.35, 0.65, 1.0)  # shares of the labels' range
-_CHUNK = 256
+_CHUNK = 512
 _COVERAGE = 0.96  # of held-out errors, which tuning has seen, so that 95 % of new ones are covered
 _NORMAL_QUANTILE = 1.959964
 _LEAST_FOR_TRENDS, _PULL = 30, 0.5

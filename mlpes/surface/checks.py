@@ -5,10 +5,10 @@ import numpy as np
 from mlpes.errors import InputError
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.permutations import close_group
+from mlpes.molecules.plausibility import coincident_atoms
 
 MOST_ATOMS = 50
 MOST_PERMUTATIONS = 5040
-_COINCIDENT = 1e-3  # Angstrom
 
 
 def check_training_data(data: Dataset, learn: str) -> None:
@@ -38,10 +38,9 @@ def check_training_data(data: Dataset, learn: str) -> None:
         _require(usable, f"has {name} that are not finite")
     if data.weights is not None:
         _require(np.asarray(data.weights) > 0, "has a weight that is not positive")
-    xyz = np.asarray(data.xyz)
-    for atom in range(1, atoms):
-        gaps = np.linalg.norm(xyz[:, :atom] - xyz[:, [atom]], axis=2)
-        _require(gaps.min(1) > _COINCIDENT, f"has another atom on top of atom {atom + 1}")
+    xyz = np.asarray(data.xyz, float)
+    if clash := coincident_atoms(xyz):
+        raise InputError(f"training point {clash[0] + 1} has another atom on top of atom {clash[2] + 1}")
 
 
 def _require(valid: np.ndarray, problem: str) -> None:
