@@ -90,6 +90,9 @@ ROWS = [
     ),
     training("Fit with forces", f"{CREATE} {FORCES} {INVARIANT} {FIXED}"),
     training("Search and fit", SEARCH, peer_job=PEER_SEARCH),
+    training(
+        "Search and fit, beside M", SEARCH, "mlatom", peer_job=PEER_SEARCH, only=lambda c: c.size == "small"
+    ),
     training("Automatic model", f"{CREATE} {TRAIN}", peer_job=PEER_SEARCH),
     training("Four layers", f"selfCorrect createMLmodel {TRAIN} {FIXED} {{most}}", "mlatom"),
     training(

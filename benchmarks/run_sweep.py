@@ -1,6 +1,6 @@
 """Every task and kind of model, through each interface, for three molecules and sizes, beside the peers.
 
-    cd benchmarks && python -m sweep FOLDER --mlatomf PATH/TO/MLatomF --mlatom PATH/TO/mlatom
+    python benchmarks/run_sweep.py FOLDER --mlatomf PATH/TO/MLatomF --mlatom PATH/TO/mlatom
 
 scikit-learn, qmllib and sGDML must be installed. FOLDER keeps the inputs and results, so a run can resume.
 """
@@ -16,7 +16,6 @@ from itertools import product
 from pathlib import Path
 
 from processes import MLPES, Failed, dgemm_rate, measure
-
 from sweep.cases import MOLECULES, SIZES, Case
 from sweep.rows import MODELS, ROWS
 from sweep.table import cell, table
@@ -122,7 +121,7 @@ def main():
     parser.add_argument("--sizes", nargs="+", choices=SIZES, default=list(SIZES))
     parser.add_argument("--again", action="store_true", help="replace earlier results")
     options = parser.parse_args()
-    paths = [str(Path(__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
+    paths = [str(Path(__file__).resolve().parent), *filter(None, [os.environ.get("PYTHONPATH")])]
     os.environ["PYTHONPATH"] = os.pathsep.join(paths)
     sweep = Sweep(options)
     for size, row, atoms in product(options.sizes, ROWS, options.atoms):
