@@ -65,6 +65,12 @@ def serial_blas() -> AbstractContextManager[Any]:
     return _blas().limit(limits=1)
 
 
+def run_blas_chunks(work: Callable[[int, int], object], total: int, chunk: int, label: str = "") -> None:
+    """As `run_chunks`, for work that calls BLAS, whose own threads would spin while ours compute."""
+    with serial_blas() if total > chunk else nullcontext():
+        run_chunks(work, total, chunk, label)
+
+
 def blas_for(rows: int) -> AbstractContextManager[Any]:
     """The BLAS threads for factorising a matrix: waking several costs more than a small one takes."""
     return serial_blas() if rows < 600 else nullcontext()

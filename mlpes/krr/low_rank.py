@@ -66,7 +66,7 @@ def _spread_out(recipe: Recipe, x: np.ndarray, count: int) -> np.ndarray:
     scales = np.ones(x.shape[1])
     scales[term.columns] = term.scales
     x = x * scales
-    distances, free, count = np.full(len(x), 1e30), np.ones(len(x), bool), min(count, len(x))
+    distances, free, count = np.full(len(x), 1e100), np.ones(len(x), bool), min(count, len(x))
     for batch in filter(None, map(len, np.array_split(np.arange(count), _ROUNDS))):
         chances = free * (distances**3 + 1e-200)
         picks = random.choice(len(x), batch, replace=False, p=chances / chances.sum())

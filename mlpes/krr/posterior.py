@@ -1,6 +1,5 @@
 """How uncertain a regression is: the Gaussian-process variance, calibrated on held-out errors."""
 
-from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import replace
 
@@ -12,7 +11,7 @@ from mlpes.krr.layer import Recipe, fit_stably
 from mlpes.krr.matrices import cross_matrix
 from mlpes.krr.points import Points
 from mlpes.krr.system import IGNORED, cross_rows
-from mlpes.threads import run_chunks, serial_blas
+from mlpes.threads import run_blas_chunks
 
 _MOST_ROWS = 8000  # beyond this the variance comes from a subset, since each point costs rows**2
 _LEAST_RIDGE = 2e-13  # of the kernel's size: smaller variances drown in rounding errors
@@ -98,9 +97,7 @@ class Posterior:
                 whitened -= self._anchor[1]
             variances[start:stop] = prior - np.einsum("ij,ij->i", whitened, whitened)
 
-        # BLAS's own threads would spin while ours compute the kernels.
-        with serial_blas() if len(x) > _CHUNK else nullcontext():
-            run_chunks(work, len(x), _CHUNK, "Uncertainties")
+        run_blas_chunks(work, len(x), _CHUNK, "Uncertainties")
         return variances
 
     def _predictors(self, variances: np.ndarray, values: np.ndarray) -> np.ndarray:

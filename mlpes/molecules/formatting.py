@@ -41,7 +41,7 @@ def _digit_tables() -> tuple[np.ndarray, np.ndarray]:
 
 
 def _fixed_point(values: np.ndarray, width: int, decimals: int) -> np.ndarray:
-    """Rows of characters, as `%` gives them but for near ties, in a tenth of its time."""
+    """Rows of characters, as `%` gives them but for near ties, in under half its time."""
     digits, wholes = _digit_tables()
     fraction, whole = np.modf(np.abs(values))
     rest = np.rint(fraction * 10.0**decimals).astype(np.int64)

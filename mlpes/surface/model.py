@@ -1,7 +1,6 @@
 """A fitted potential energy surface."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
@@ -14,7 +13,7 @@ from mlpes.files import FilePath
 from mlpes.molecules.elements import formula
 from mlpes.surface.coverage import Coverage
 from mlpes.surface.level import Level
-from mlpes.threads import run_chunks, serial_blas
+from mlpes.threads import run_blas_chunks, run_chunks
 
 _STREAM = 50_000  # geometries whose features are held at once
 _HESSIAN_NUMBERS = 200_000  # second derivatives in the features that one thread holds at once
@@ -82,8 +81,7 @@ class Surface:
 
         copies, width = self.levels[0].descriptor.columns.shape
         chunk = int(np.clip(_HESSIAN_NUMBERS // (copies * width**2), 1, 64))
-        with serial_blas() if len(xyz) > chunk else nullcontext():
-            run_chunks(work, len(xyz), chunk, "Hessians")
+        run_blas_chunks(work, len(xyz), chunk, "Hessians")
         return _finite(hessians)
 
     def uncertainties(self, xyz: np.ndarray) -> np.ndarray:
