@@ -244,6 +244,11 @@ def campaigns(page, fixture):
     assert page.terminal("mlpes water.yaml dryRun")["rounds_done"] == 0  # The tutorial runs a campaign.
     assert read_campaign("water.yaml").first_points == [60, 30]
 
+
+@walk
+def labels(page, fixture):
+    Path("water.xyz").write_text(f"3\n\n{WATER}\n")
+
     def energies_by(methods):
         Path("other.yaml").write_text(f"geometry: water.xyz\n{methods}")
         return mlpes.label(points, read_campaign("other.yaml").methods[0], "mlpes-work").energies

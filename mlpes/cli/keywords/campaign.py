@@ -94,7 +94,7 @@ TASKS = (
     Task(
         "makeGrid",
         "Optimise a rough geometry at a cheap level, and draw an energy-weighted grid about it.",
-        "campaign:make_grid",
+        "labelling:make_grid",
         (
             XYZ_FILE,
             XYZ_UNIT,
@@ -111,7 +111,7 @@ TASKS = (
     Task(
         "label",
         "Compute the energies of geometries with PySCF, an ASE calculator or an external program.",
-        "campaign:label",
+        "labelling:label",
         (
             XYZ_FILE,
             XYZ_UNIT,

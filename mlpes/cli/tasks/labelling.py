@@ -1,0 +1,162 @@
+"""The tasks makeGrid and label."""
+
+from typing import Any
+
+import numpy as np
+
+from mlpes.campaign.choice import METHOD_NAMES, choose_method
+from mlpes.campaign.labelling import Calculations, Labels, core_time
+from mlpes.campaign.method import Method
+from mlpes.cli.run import Run
+from mlpes.cli.tasks.jobs import chosen_engine, only_looks, report_failures
+from mlpes.errors import FitError, InputError
+from mlpes.molecules.dataset import Dataset
+from mlpes.molecules.elements import formula
+from mlpes.molecules.reading import read_geometries
+from mlpes.molecules.writing import write_text, write_values, write_xyz, xyz_text
+
+
+def _method(run: Run) -> Method:
+    given = {name: run[name] for name in METHOD_NAMES if name in run}
+    if "parameters" in given:
+        from mlpes.campaign.yamlfile import inline_mapping
+
+        with run.blaming("parameters"):
+            given["parameters"] = inline_mapping(given["parameters"])
+    try:
+        return choose_method(given)
+    except InputError as error:
+        named = [name for name in given if str(error).startswith(f"{name} ")]
+        raise run.error([*named, *given][0], str(error)) from None
+
+
+def make_grid(run: Run) -> None:
+    """Draw a grid about the minimum nearest to a rough geometry."""
+    from mlpes.campaign import grid as grids
+
+    start, method = read_geometries(run["XYZfile"], length_unit=run["XYZunit"]), _method(run)
+    if len(start) > 1:
+        raise run.error("XYZfile", f"makeGrid starts from one geometry, but the file has {len(start):,}")
+    sizes = {"points": run["Npoints"], "max_energy": run["maxEnergy"], "seed": run["seed"]}
+    running = {"engine": chosen_engine(run), "retry_failed": run["retryFailed"]}
+    grid = grids.make_grid(start.numbers, start.xyz[0], method, run["workDir"], **sizes, **running)
+    comments = [f"estimate={energy:.1f} unit=cm-1" for energy in grid.estimates]
+    write_xyz(run["XYZfileOut"], start.numbers, grid.data.xyz, comments, decimals=8)
+    run.say(f"Minimum of {formula(start.numbers)} by {method.title}: {grid.minimum_energy:.8f} hartree")
+    rows = []
+    for down, up in zip(grid.arms[::2], grid.arms[1::2]):
+        values = np.array([up.coordinate.value, down.values[-1], up.values[-1]])
+        shown = (
+            [f"{value:.4f}" for value in values]
+            if up.coordinate.kind == "bond"
+            else [f"{value:.2f}" for value in np.degrees(values)]
+        )
+        rows.append([f"{up.coordinate.kind} {up.coordinate.name}", *shown])
+    run.table(["Angstrom, degrees", "minimum", "cut from", "to"], rows)
+    run.say(
+        f"{run['XYZfileOut']} has {len(grid.data):,} geometries up to {run['maxEnergy']:,.0f} cm-1, with a "
+        f"median of {np.median(grid.estimates):,.0f}.\n"
+        f"Calculations: {grid.computed} computed, {grid.reused} reused, {grid.failed} failed."
+    )
+    counts = {name: getattr(grid, name) for name in ("minimum_energy", "computed", "reused", "failed")}
+    run.results.update(counts, points=len(grid.data), minimum=grid.data.xyz[0])
+    if "plotOut" in run:
+        with run.figure() as (axes,):
+            axes.hist(grid.estimates, bins=50)
+            axes.set(xlabel="Estimated energy above the minimum / cm$^{-1}$", ylabel="Geometries")
+
+
+def _geometries(run: Run) -> Any:
+    """A data set of one molecule, or else frames of several."""
+    from mlpes.cost.timings import read_molecules
+    from mlpes.molecules.comments import is_periodic
+    from mlpes.molecules.frames import read_frames
+
+    path, unit = run["XYZfile"], run["XYZunit"]
+    try:
+        frames = read_frames(path)
+    except InputError:
+        frames = []  # Another format, or a fault that the data set's reader names.
+    if len({frame.numbers.tobytes() for frame in frames}) < 2:
+        return read_geometries(path, length_unit=unit)
+    for frame in frames:
+        if is_periodic(frame.comment):
+            raise InputError("periodic cells are not supported; mlpes labels molecules", path, frame.line + 1)
+    return [(frame.numbers, frame.xyz) for frame in read_molecules(path, unit).frames]
+
+
+def _cost_model(run: Run) -> Any:
+    if "costModelIn" not in run:
+        return None
+    from mlpes.cost.model import CostModel
+    from mlpes.loading import load
+
+    model = load(run["costModelIn"])
+    if not isinstance(model, CostModel):
+        raise run.error("costModelIn", "costModelIn needs a model from createCostModel")
+    return model
+
+
+def label(run: Run) -> None:
+    """Compute the energies that the work folder lacks, and write them all."""
+    geometries, method, engine = _geometries(run), _method(run), chosen_engine(run)
+    if run["checkLabels"] and not isinstance(geometries, Dataset):
+        raise run.error(
+            "checkLabels", "checkLabels needs geometries of one molecule, with the atoms in one order"
+        )
+    count = run["Npoints"]
+    if count and count > len(geometries):
+        raise run.error("Npoints", f"Npoints={count}, but the file has only {len(geometries):,} geometries")
+    calculations = Calculations(geometries, method, run["workDir"], _cost_model(run))
+    batch = calculations.batch(range(count or len(geometries)))
+    if only_looks(run, batch, engine):
+        if run["dryRun"] and (seconds := calculations.predicted_seconds(count)):
+            run.say(f"Predicted cost: {core_time(seconds * engine.threads / 3600)}")
+        return
+    if run["retryFailed"]:
+        calculations.retry_failed()
+    labels = calculations.run(engine, count)
+    if not len(labels.good):
+        raise FitError(
+            f"every calculation failed, the first with: {labels.failures[0]}. retryFailed tries again"
+        )
+    _report_labels(run, method, labels)
+    if run["YfileOut"]:
+        write_values(run["YfileOut"], labels.energies)
+    if run["XYZfileOut"]:
+        write_text(run["XYZfileOut"], (_labelled_frame(geometries, labels, index) for index in labels.good))
+    if run["checkLabels"]:
+        from mlpes.campaign.contradictions import fit_checked
+
+        found = fit_checked(geometries, [labels.energies])[1]
+        run.results["contradicted"] = [{"geometry": index + 1, "deviation": size} for _, index, size in found]
+        run.say(f"{len(found)} labels are contradicted by their neighbours.")
+        for _, index, size in found:
+            run.say(f"  geometry {index + 1} lies {size:+,.1f} cm-1 from the surface through the others")
+
+
+def _labelled_frame(geometries: Any, labels: Labels, index: int) -> str:
+    numbers, xyz = (
+        (geometries.numbers, geometries.xyz[index]) if isinstance(geometries, Dataset) else geometries[index]
+    )
+    times = f"seconds={labels.seconds[index]:.4f} cpu_seconds={labels.cpu_seconds[index]:.4f}"
+    return "".join(xyz_text(numbers, xyz, [f"energy={labels.energies[index]:.10f} unit=hartree {times}"]))
+
+
+def _report_labels(run: Run, method: Method, labels: Labels) -> None:
+    seconds = float(np.nansum(labels.seconds))
+    run.results.update(computed=labels.computed, reused=labels.reused, failed=labels.failed, seconds=seconds)
+    run.results["failures"] = [
+        {"geometry": index + 1, "reason": why} for index, why in labels.failures.items()
+    ]
+    run.say(
+        f"{method.title}: {labels.computed:,} computed, {labels.reused:,} reused, {labels.failed:,} failed; "
+        f"{seconds / len(labels.good):.3g} s a calculation."
+    )
+    report_failures(run, {f"geometry {index + 1}": why for index, why in labels.failures.items()})
+    if labels.failed:
+        run.note(
+            "failed geometries are nan in YfileOut and left out of XYZfileOut; retryFailed tries them again."
+        )
+    if not run.given("YfileOut", "XYZfileOut"):
+        run.note(f"the energies are kept in {run['workDir']}; YfileOut or XYZfileOut writes them out.")
