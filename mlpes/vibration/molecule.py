@@ -36,6 +36,8 @@ class Molecule:
 
     The columns of `stretch_modes` combine the bonds into normal stretches. `mode_of` says which of the
     `modes` each normal stretch and each bend is. `operations` are those of `symmetry_operations`.
+    `normal_slopes` are the derivatives of the true normal coordinates, which mix stretches and bends, in the
+    coordinates. Each of those adds its row of `normal_quanta` to the quanta of the `modes`.
     """
 
     potential: Potential
@@ -46,6 +48,8 @@ class Molecule:
     modes: tuple[Mode, ...]
     mode_of: np.ndarray
     operations: list[tuple[np.ndarray, np.ndarray]]
+    normal_slopes: np.ndarray
+    normal_quanta: np.ndarray
 
     @cached_property
     def noise(self) -> float:
@@ -102,15 +106,37 @@ def prepare(potential: Potential, masses: np.ndarray) -> Molecule:
     modes, mode_of = _name_modes(
         harmonic, coordinates.geometries(coordinates.origin + 1e-4 * steps), operations
     )
-    return Molecule(potential, xyz, coordinates, wavenumbers, stretch_modes, modes, mode_of, operations)
+    normal = _normal_coordinates(harmonic, coordinates, modes)
+    return Molecule(
+        potential, xyz, coordinates, wavenumbers, stretch_modes, modes, mode_of, operations, *normal
+    )
+
+
+def _normal_coordinates(
+    harmonic: NormalModes, coordinates: Coordinates, modes: tuple[Mode, ...]
+) -> tuple[np.ndarray, np.ndarray]:
+    """`Molecule.normal_slopes` and `normal_quanta`."""
+    weighted = (harmonic.displacements * harmonic.masses[:, None]).reshape(len(harmonic.wavenumbers), -1)
+    slopes = weighted @ _moves(coordinates).T
+    nearest = np.abs(harmonic.wavenumbers[:, None] - [mode.wavenumber for mode in modes]).argmin(axis=1)
+    quanta = np.eye(len(modes), dtype=int)[nearest]
+    if isinstance(coordinates, Triatomic) and coordinates.linear:
+        # The cosine stands for both parts of the bend, and climbs two quanta at a time: odd ones need rotation.
+        *_, bend, first, second = np.argsort(np.abs(harmonic.displacements[:, :, 2]).sum(axis=1))
+        slopes = np.array([[*slopes[first, :2], 0], [*slopes[second, :2], 0], [0, 0, 1]])
+        quanta = np.array([quanta[first], quanta[second], 2 * quanta[bend]])
+    return slopes, quanta
+
+
+def _moves(coordinates: Coordinates) -> np.ndarray:
+    """(coordinates, 3 atoms): how the atoms move with each coordinate."""
+    steps = 1e-5 * np.eye(len(coordinates.origin))
+    up, down = (coordinates.geometries(coordinates.origin + sign * steps) for sign in (1, -1))
+    return (up - down).reshape(len(steps), -1) / 2e-5
 
 
 def _force_constants(coordinates: Coordinates, hessian: np.ndarray, part: slice) -> np.ndarray:
-    steps = 1e-5 * np.eye(len(coordinates.origin))[part]
-    moves = coordinates.geometries(coordinates.origin + steps) - coordinates.geometries(
-        coordinates.origin - steps
-    )
-    moves = moves.reshape(len(steps), -1) / 2e-5
+    moves = _moves(coordinates)[part]
     return moves @ hessian @ moves.T
 
 
