@@ -53,6 +53,11 @@ class Cholesky:
     def log_determinant(self) -> float:
         return self._log_determinant
 
+    def pivots(self) -> np.ndarray:
+        """The squared diagonal of L: the variance of each row, given those before it."""
+        assert not self._inverted
+        return self._upper.diagonal() ** 2
+
     def inverse_factor(self) -> np.ndarray:
         """L^-1, in the lower triangle of the result."""
         if not self._inverted:
@@ -108,6 +113,9 @@ class Indefinite:
     @cached_property
     def _inverse(self) -> np.ndarray:
         return self.solve(np.eye(len(self._factors)))
+
+    def inverse(self) -> np.ndarray:
+        return self._inverse
 
     def inverse_diagonal(self) -> np.ndarray:
         return self._inverse.diagonal()

@@ -89,7 +89,11 @@ class Fit:
 
     def leave_one_out(self) -> LeftOut:
         """This spends the system's factor."""
-        left_out = self.system.leave_one_out(self.coefficients)
+        return self.leave_out(())
+
+    def leave_out(self, groups: Sequence[np.ndarray]) -> LeftOut:
+        """As `System.leave_out`."""
+        left_out = self.system.leave_out(self.coefficients, groups)
         if self.recipe.ridge == IGNORED:
             return replace(left_out, errors=left_out.errors - left_out.errors.mean())
         return left_out

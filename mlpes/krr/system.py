@@ -24,8 +24,12 @@ _LARGEST_ROUNDING = 1e-3  # share of the targets' spread that rounding errors in
 
 @dataclass(frozen=True, eq=False)
 class LeftOut:
-    """Errors (estimate - label) and variances at each point of the fit to all the other points."""
+    """Errors (estimate - label) and variances at `points`, each from a fit without it or without its group.
 
+    `slope_errors` has a row for each of them that has slopes.
+    """
+
+    points: np.ndarray
     errors: np.ndarray
     variances: np.ndarray
     slope_errors: np.ndarray
@@ -118,7 +122,24 @@ class System:
         for rows in _by_owner(shared, owners[shared]):
             covariance = _covariance(self.factor.inverse_block(rows))
             errors[rows], variances[rows] = -covariance @ coefficients[rows], covariance.diagonal()
-        return LeftOut(errors[:n], variances[:n], errors[n:].reshape(self.points.known_slopes.shape))
+        slope_errors = errors[n:].reshape(self.points.known_slopes.shape)
+        return LeftOut(np.arange(n), errors[:n], variances[:n], slope_errors)
+
+    def leave_out(self, coefficients: np.ndarray, groups: Sequence[np.ndarray]) -> LeftOut:
+        """Each group of points in turn, or without groups each point. This spends the factor.
+
+        Without the rows G, their errors are -C coefficients[G] with the covariance C = inv(inv(A)[G, G]).
+        """
+        if not groups:
+            return self.leave_one_out(coefficients)
+        n, owners, inverse, parts = len(self.points), self._owners(), self.factor.inverse(), []
+        for group in groups:
+            rows = np.flatnonzero(np.isin(owners, owners[group]))
+            covariance = _covariance(inverse[np.ix_(rows, rows)])
+            parts.append([rows, -covariance @ coefficients[rows], covariance.diagonal()])
+        rows, errors, variances = (np.concatenate(part) for part in zip(*parts))
+        slope_errors = errors[rows >= n].reshape(-1, max(1, self.points.known_slopes.shape[1]))
+        return LeftOut(rows[rows < n], errors[rows < n], variances[rows < n], slope_errors)
 
     def spot_check(self, coefficients: np.ndarray, chosen: np.ndarray) -> np.ndarray:
         """The leave-one-out errors of the `chosen` values, and NaN elsewhere, without the whole inverse."""

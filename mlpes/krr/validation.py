@@ -10,6 +10,7 @@ from mlpes.krr.matrices import distance_matrix
 from mlpes.krr.points import Points
 
 Splits = Sequence[tuple[np.ndarray, np.ndarray]]
+LARGEST_GROUP = 0.6  # share of the points that may be held out at once; the rest must still teach something
 
 
 def random_folds(count: int, folds: int, seed: int) -> Splits:
@@ -18,6 +19,12 @@ def random_folds(count: int, folds: int, seed: int) -> Splits:
         raise InputError(f"{count} points make from 2 to {count} folds, not {folds}")
     order = np.random.default_rng(seed).permutation(count)
     return [(np.setdiff1d(order, held), held) for held in np.array_split(order, folds)]
+
+
+def groups_among(groups: Sequence[np.ndarray], rows: np.ndarray) -> list[np.ndarray]:
+    """Groups of points to hold out, as places in the subset `rows`."""
+    places = [np.flatnonzero(np.isin(rows, group)) for group in groups]
+    return [group for group in places if 0 < len(group) <= LARGEST_GROUP * len(rows)]
 
 
 def in_farthest_point_order(x: np.ndarray) -> bool:

@@ -9,9 +9,9 @@ from ase import Atoms, units
 
 from mlpes.errors import FitError, InputError
 from mlpes.molecules.elements import isotope_masses
+from mlpes.molecules.rigid import internal_basis
 from mlpes.molecules.units import conversion
 from mlpes.progress import progress
-from mlpes.simulation.rigid import internal_basis
 
 if TYPE_CHECKING:
     from mlpes.surface.model import Surface

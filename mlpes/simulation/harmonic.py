@@ -10,8 +10,8 @@ from ase.thermochemistry import IdealGasThermo
 
 from mlpes.errors import InputError
 from mlpes.molecules.elements import isotope_masses
+from mlpes.molecules.rigid import internal_basis, symmetry_number
 from mlpes.molecules.units import conversion
-from mlpes.simulation.rigid import internal_basis, symmetry_number
 
 if TYPE_CHECKING:
     from mlpes.surface.model import Surface

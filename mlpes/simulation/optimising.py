@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mlpes.errors import InputError
+from mlpes.molecules.rigid import internal_basis
 from mlpes.molecules.units import conversion
-from mlpes.simulation.rigid import internal_basis
 
 if TYPE_CHECKING:
     from mlpes.surface.model import Surface

@@ -6,7 +6,6 @@ from itertools import product
 
 import numpy as np
 
-from mlpes.descriptors.classic import classic_descriptor
 from mlpes.descriptors.coordinates import Coordinates
 from mlpes.descriptors.descriptor import Descriptor
 from mlpes.descriptors.valence import Valence
@@ -14,22 +13,20 @@ from mlpes.errors import InputError
 from mlpes.krr.layer import Recipe, fit_stably
 from mlpes.krr.points import Points
 from mlpes.krr.regression import Regression
-from mlpes.krr.repeats import distinct
 from mlpes.krr.stack import Stack
 from mlpes.krr.system import IGNORED
-from mlpes.krr.validation import error_size, in_farthest_point_order
+from mlpes.krr.validation import error_size
 from mlpes.molecules.symmetry import find_symmetry
-from mlpes.molecules.units import conversion
 from mlpes.surface.coverage import Coverage
+from mlpes.surface.design import find_design
 from mlpes.surface.guard import guard_features, make_guard
 from mlpes.surface.level import Examples, Level
 from mlpes.surface.options import FitOptions
 from mlpes.surface.tuning.problem import Hyperparameters, Problem
 from mlpes.surface.tuning.stages import tune
+from mlpes.surface.tuning.walls import softened_noise
 from mlpes.surface.wells import without_false_wells
 
-_TOLERABLE_ROUNDING = 1.5e-3  # cm-1; more would show in finite differences and exported code
-_ROUNDING_SHARE = 2e-8  # of the range of the energies, which is tolerated in any case
 _LAYER_ROWS, _MOST_LAYERS = 1500, 4
 _LAYER_GAIN = 0.9  # a further layer must bring the held-out error below this share
 
@@ -42,9 +39,14 @@ def fit_automatic(
         raise InputError("the automatic model chooses its own descriptor, kernel and sigma; leave those out")
     symmetry = find_symmetry(numbers, examples.xyz, permutations=options.permutations)
     valence = Valence.of_bonds(symmetry.bonds, symmetry.permutations)
-    problem = _problem(numbers, examples, replace(options, permutations=symmetry.permutations), unit)
-    chosen = tune(valence, problem)
-    examples = replace(examples, noise=problem.noise(chosen.growth))
+    problem = Problem.of(numbers, examples, replace(options, permutations=symmetry.permutations), unit)
+    problem = replace(problem, groups=find_design(numbers, examples.xyz, symmetry.permutations).groups)
+    chosen, screening = tune(problem.first_guess(valence), problem)
+    noise, suspects = problem.noise(chosen.growth), []
+    if screening is not None:
+        problem, suspects = screening.applied_to(problem), screening.suspects
+        noise = softened_noise(chosen, problem, screening)
+    examples = replace(examples, noise=noise)[np.delete(np.arange(len(noise)), problem.suspects)]
     stack = Stack(examples.points(chosen.descriptor))
     for recipe in _recipes(chosen, problem):
         stack.add(recipe, ridge_was_given=options.ridge is not None)
@@ -59,7 +61,7 @@ def fit_automatic(
         writer.finish(features + guard_features(writer, coverage)), chosen.valence.columns
     )
     guard = make_guard(coverage, len(features), energies, options.correction)
-    level = Level(descriptor, regression, examples, guard)
+    level = Level(descriptor, regression, examples, guard, suspects, problem.examples.xyz[problem.suspects])
     if not options.correction and len(problem.candidates) > 2 * examples.freedom:
         level = without_false_wells(level, coverage, energies, options.seed)
     kinds = Counter(kind for kind, _ in chosen.valence.features)
@@ -68,24 +70,14 @@ def fit_automatic(
     return level, symmetry.permutations, summary
 
 
-def _problem(numbers: np.ndarray, examples: Examples, options: FitOptions, unit: str) -> Problem:
-    choices = FitOptions(descriptor="ID", invariant_kernel=True, permutations=options.permutations)
-    inverse = classic_descriptor(numbers, choices, None)
-    x = inverse.features(examples.xyz)
-    candidates = distinct(x, inverse.columns)
-    # A farthest-point list begins with isolated points, whose errors say nothing about the unchosen ones.
-    first_judged = len(x) // 2 if in_farthest_point_order(x[:500] / x.mean(0)) else 0
-    rounding = max(
-        _TOLERABLE_ROUNDING * conversion("cm-1", unit), _ROUNDING_SHARE * np.ptp(examples.energies)
-    )
-    return Problem(examples, options, rounding, candidates, first_judged)
-
-
 def _recipes(chosen: Hyperparameters, problem: Problem) -> list[Recipe]:
-    """The tuned layer, and further ones with narrower kernels for as long as they help on held-out points."""
+    """The tuned layer, and further ones with narrower kernels for as long as they help on held-out points.
+
+    On a grid or a trajectory, random points would be flattered by such layers, so none is added unasked.
+    """
     recipes, wanted = [problem.recipe(chosen)], problem.options.layers
     rows = problem.subset(_LAYER_ROWS)
-    if wanted == 1 or (wanted is None and (len(rows) < 200 or problem.values_ignored)):
+    if wanted == 1 or (wanted is None and (len(rows) < 200 or problem.values_ignored or problem.groups)):
         return recipes
     if len(rows) < 4:
         raise InputError("self-correcting layers need at least 4 training points")

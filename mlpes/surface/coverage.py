@@ -67,6 +67,9 @@ class Coverage:
         if len(x) > 1:
             others = x[:: -(-len(x) // _MOST_NEIGHBOURS)]
             gap = max(gap, float(neighbour_distances(x, others, columns, rank=2).max()))
+        if atoms == 2 and len(x) > 1:
+            # On a line, two close points at each end of a wide gap would hide it from the test above.
+            gap = max(gap, 0.6 * float(np.diff(np.sort(x[:, 0])).max()))
         picker, picks, cover = Picker(x, permutations=columns), np.empty(0, int), math.inf
         while cover > _COVER * gap and len(picks) < min(len(x), _MOST_CENTRES):
             picks = np.append(picks, picker.take(min(max(25, len(picks) // 2), len(x) - len(picks))))

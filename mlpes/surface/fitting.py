@@ -1,6 +1,7 @@
 """From a data set to a surface."""
 
 import hashlib
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -9,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from mlpes.errors import InputError
+from mlpes.krr.matrices import distance_matrix
 from mlpes.krr.system import require_room
+from mlpes.molecules.bonds import pair_distances, spread_sample
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.units import conversion, energy_unit
 from mlpes.surface.checks import check_training_data, checked_permutations
@@ -18,8 +21,10 @@ from mlpes.surface.consistency import require_consistent_gradients
 from mlpes.surface.level import Examples
 from mlpes.surface.model import Surface
 from mlpes.surface.options import FitOptions
+from mlpes.surface.suspects import SuspectLabels, describe_suspects
 
 _SAME_GEOMETRY = 6  # decimals, in Angstrom
+_GLANCE = 200  # points
 
 
 def fit(data: Dataset, options: FitOptions | None = None, **keywords: Any) -> Surface:
@@ -27,15 +32,19 @@ def fit(data: Dataset, options: FitOptions | None = None, **keywords: Any) -> Su
 
     `keywords` are the fields of `FitOptions`.
     """
-    options = replace(options or FitOptions(), **keywords)
+    return _announced(_fit(data, replace(options or FitOptions(), **keywords)))
+
+
+def _fit(data: Dataset, options: FitOptions) -> Surface:
     numbers = np.asarray(data.numbers)
     examples, learn = _examples(data, options)
     options = replace(options, learn=learn, permutations=checked_permutations(numbers, options.permutations))
     require_room(len(data) + int(examples.sloped.sum()) * examples.freedom)
     require_consistent_gradients(numbers, examples, data.unit)
-    lowest = examples.xyz[_lowest(data, examples)]
     if options.classic:
-        level, permutations, summary = fit_classic(numbers, examples, options, lowest)
+        if options.check_labels and not options.correction:
+            _require_paired(numbers, examples, data.unit, only_if_erratic=True)
+        level, permutations, summary = fit_classic(numbers, examples, options, _lowest(examples))
     else:
         from mlpes.surface.automatic import fit_automatic  # loads scipy's optimisers
 
@@ -46,8 +55,39 @@ def fit(data: Dataset, options: FitOptions | None = None, **keywords: Any) -> Su
         "learned": learn,
         "layers": level.regression.reports,
         "checksum": _checksum(numbers, examples),
+        "check_labels": options.check_labels,
     }
-    return Surface(numbers, energy_unit(data.unit), permutations, lowest, [level], info, options.correction)
+    unit = energy_unit(data.unit)
+    return Surface(numbers, unit, permutations, _lowest(level.examples), [level], info, options.correction)
+
+
+def _announced(surface: Surface) -> Surface:
+    if surface.info["model"] == "automatic" and surface.suspects:
+        warnings.warn(describe_suspects(surface.suspects, set_aside=True), SuspectLabels, stacklevel=3)
+    return surface
+
+
+def _require_paired(
+    numbers: np.ndarray, examples: Examples, unit: str, only_if_erratic: bool = False
+) -> None:
+    """Refuse labels that do not belong to their geometries.
+
+    That takes longer than a small classic fit, so it can wait for a hint: that labels differ between nearest
+    neighbours over half as much as between any two points.
+    """
+    rows = spread_sample(np.arange(len(examples.xyz)), _GLANCE)
+    x, energies = 1 / pair_distances(examples.xyz[rows]), examples.energies[rows]
+    if only_if_erratic:
+        if len(examples.xyz) < max(20, 2 * examples.freedom * (examples.freedom + 3)):
+            return
+        nearest = (distance_matrix("squared", x) + np.diag(np.full(len(x), np.inf))).argmin(axis=1)
+        if np.median(np.abs(energies - energies[nearest])) <= 0.7 * np.median(
+            np.abs(energies - energies[:, None])
+        ):
+            return
+    from mlpes.surface.tuning.screening import rough_suspects
+
+    rough_suspects(numbers, examples, unit, correction=False)
 
 
 def fit_delta(levels: Sequence[Dataset], options: FitOptions | None = None, **keywords: Any) -> Surface:
@@ -68,8 +108,11 @@ def fit_delta(levels: Sequence[Dataset], options: FitOptions | None = None, **ke
         check_training_data(level, "values")
     # Held-out sets are indices into the costliest level.
     unsplit = options if isinstance(options.validation, int | str) else replace(options, validation=None)
-    model = fit(levels[0], unsplit)
+    model = _fit(levels[0], unsplit)
     for number, (cheaper, level) in enumerate(pairwise(levels), 2):
+        if options.check_labels:
+            # A correction may be as erratic as noise, but the level's own labels may not.
+            _require_paired(level.numbers, _examples(level, replace(options, learn="values"))[0], level.unit)
         chosen = replace(options if number == len(levels) else unsplit, correction=True, prior="mean")
         if options.classic:
             chosen = replace(
@@ -77,7 +120,7 @@ def fit_delta(levels: Sequence[Dataset], options: FitOptions | None = None, **ke
             )
         else:
             chosen = replace(chosen, permutations=model.permutations)
-        correction = fit(_difference(level, cheaper, model), chosen)
+        correction = _fit(_difference(level, cheaper, model), chosen)
         summary = [
             *model.info["summary"],
             f"Level {number} is a correction learned from {len(level):,} points",
@@ -88,7 +131,7 @@ def fit_delta(levels: Sequence[Dataset], options: FitOptions | None = None, **ke
         ]
         info = {**correction.info, "summary": summary, "lower_levels": below}
         model = replace(model, levels=[*model.levels, *correction.levels], info=info)
-    return model
+    return _announced(model)
 
 
 def _examples(data: Dataset, options: FitOptions) -> tuple[Examples, Any]:
@@ -105,9 +148,9 @@ def _examples(data: Dataset, options: FitOptions) -> tuple[Examples, Any]:
     return Examples(xyz, energies, gradients, noise, has_energies=data.energies is not None), learn
 
 
-def _lowest(data: Dataset, examples: Examples) -> int:
+def _lowest(examples: Examples) -> np.ndarray:
     """Without energies, the first geometry, as in MLatom."""
-    return 0 if data.energies is None else int(examples.energies.argmin())
+    return examples.xyz[examples.energies.argmin()]
 
 
 def _checksum(numbers: np.ndarray, examples: Examples) -> str:
@@ -137,8 +180,10 @@ def _difference(level: Dataset, cheaper: Dataset, model: Surface) -> Dataset:
     rows = [places.get(key, -1) for key in keys(level)]
     energies, gradients = model.energies_and_gradients(level.xyz)
     if min(rows) >= 0:
-        energies = cheaper.energies[rows]
+        wrong = np.isin(rows, [suspect.index for suspect in model.levels[-1].suspects])
+        energies = np.where(wrong, energies, cheaper.energies[rows])
         if cheaper.gradients is not None:
-            gradients = np.where(np.isnan(cheaper.gradients[rows]), gradients, cheaper.gradients[rows])
+            unknown = np.isnan(cheaper.gradients[rows]) | wrong[:, None, None]
+            gradients = np.where(unknown, gradients, cheaper.gradients[rows])
     left = None if level.gradients is None else level.gradients - gradients
     return replace(level, energies=level.energies - energies, gradients=left)

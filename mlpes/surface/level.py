@@ -1,8 +1,8 @@
 """One learned function of the geometry. A surface is one of them, or a sum of several in delta-learning."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +10,7 @@ from mlpes.descriptors.descriptor import Descriptor
 from mlpes.krr.points import Points, own_directions
 from mlpes.krr.regression import Regression
 from mlpes.surface.guard import Guard
-
-if TYPE_CHECKING:
-    from mlpes.krr.posterior import Posterior
+from mlpes.surface.suspects import Suspect
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +48,17 @@ class Examples:
 
 @dataclass(frozen=True, eq=False)
 class Level:
-    """guard(regression(descriptor(geometry))). Geometries are C-ordered float arrays (n, atoms, 3)."""
+    """guard(regression(descriptor(geometry))). Geometries are C-ordered float arrays (n, atoms, 3).
+
+    The `suspects`, at `suspect_xyz`, were given too but set aside, so they are not among the `examples`.
+    """
 
     descriptor: Descriptor
     regression: Regression
     examples: Examples
     guard: Guard | None = None
+    suspects: Sequence[Suspect] = ()
+    suspect_xyz: np.ndarray | None = None
 
     def evaluate(self, xyz: np.ndarray, with_gradients: bool) -> tuple[np.ndarray, np.ndarray]:
         """Energies and Cartesian gradients (without rows unless asked for), on the calling thread."""
@@ -87,22 +90,10 @@ class Level:
             self.guard.apply_with_hessians(x, values, gradients, curvatures)
         return self.descriptor.hessians(xyz, gradients, curvatures)
 
-    def uncertainties(self, xyz: np.ndarray) -> np.ndarray:
-        """Where the guard moves the energy, the move is part of the doubt."""
-        x = self.descriptor.features(xyz)
-        values = self.regression.predict(x)
-        guarded = values.copy()
-        if self.guard is not None:
-            self.guard.apply(x, guarded, x[:0])
-        return np.hypot(self.posterior.deviations(x, values), guarded - values)
-
-    @cached_property
-    def posterior(self) -> "Posterior":
-        """Rebuilt from the examples on first use, since it is far larger than the rest of a model."""
-        from mlpes.krr.posterior import Posterior
-
-        recipe, errors = self.regression.layers[0].recipe, self.regression.held_out_errors
-        return Posterior(recipe, self.examples.points(self.descriptor), errors)
+    def among_given(self, of_examples: np.ndarray, of_suspects: Any = np.nan) -> np.ndarray:
+        """Something known for each example, in the order of the data that was given, suspects and all."""
+        places = [suspect.index - before for before, suspect in enumerate(self.suspects)]
+        return np.insert(of_examples, places, of_suspects, axis=0) if places else of_examples
 
     def to_content(self) -> dict[str, Any]:
         return {
@@ -110,6 +101,8 @@ class Level:
             "regression": self.regression.to_content(),
             "examples": vars(self.examples),
             "guard": None if self.guard is None else self.guard.to_content(),
+            "suspects": list(map(asdict, self.suspects)),
+            "suspect_xyz": self.suspect_xyz,
         }
 
     @classmethod
@@ -119,4 +112,6 @@ class Level:
             Regression.from_content(content["regression"]),
             Examples(**content["examples"]),
             None if content["guard"] is None else Guard.from_content(content["guard"]),
+            [Suspect(**entry) for entry in content.get("suspects", ())],
+            content.get("suspect_xyz"),
         )

@@ -3,17 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from mlpes.archive import write_archive
-from mlpes.errors import InputError
+from mlpes.errors import FitError, InputError
 from mlpes.files import FilePath
 from mlpes.molecules.elements import formula
 from mlpes.surface.coverage import Coverage
+from mlpes.surface.error_model import ErrorModel
 from mlpes.surface.level import Level
+from mlpes.surface.suspects import Suspect
 from mlpes.threads import run_blas_chunks, run_chunks
+
+if TYPE_CHECKING:
+    from mlpes.surface.unmoved import Unmoved
 
 _STREAM = 50_000  # geometries whose features are held at once
 _HESSIAN_NUMBERS = 200_000  # second derivatives in the features that one thread holds at once
@@ -40,17 +45,63 @@ class Surface:
 
     @property
     def training_xyz(self) -> np.ndarray:
-        return self.levels[0].examples.xyz
+        """The geometries that the cheapest level was given, in their order."""
+        first = self.levels[0]
+        return first.among_given(first.examples.xyz, first.suspect_xyz)
+
+    @cached_property
+    def suspects(self) -> list[Suspect]:
+        """The training labels that the others contradict.
+
+        The automatic model has set them aside. The classic model has learned them, as MLatom would, and
+        looks for them when this is first asked.
+        """
+        found = []
+        for number, level in enumerate(self.levels):
+            own = level.suspects
+            if self.info["model"] != "automatic" and self.info.get("check_labels", True):
+                from mlpes.surface.tuning.screening import rough_suspects
+
+                own = rough_suspects(
+                    self.numbers, level.examples, self.unit, self.is_correction or number > 0
+                )
+            found += [replace(suspect, level=number) for suspect in own]
+        return found
+
+    @cached_property
+    def error_models(self) -> list[ErrorModel]:
+        """One for each level."""
+        return [ErrorModel(level, self.numbers, self.permutations) for level in self.levels]
 
     @property
     def held_out_errors(self) -> np.ndarray | None:
-        """Estimate - label at each training point of the last level, from a fit without that point."""
-        return self.levels[-1].regression.held_out_errors
+        """Estimate - label at each training point of the last level, as a new geometry would find it.
+
+        Scattered points are left out singly, the planes of a grid and the stretches of a trajectory whole.
+        Points that were never held out, such as suspects and the corners of a grid, have NaN.
+        """
+        errors = self.error_models[-1].held_out_errors()
+        return None if errors is None else self.levels[-1].among_given(errors)
 
     @property
     def held_out_uncertainties(self) -> np.ndarray:
         """The standard deviations that go with `held_out_errors`."""
-        return self.levels[-1].posterior.held_out_deviations
+        return self.levels[-1].among_given(self.error_models[-1].held_out_uncertainties())
+
+    @cached_property
+    def unmoved(self) -> "Unmoved":
+        """The directions that the training data never moved; false if there are none."""
+        from mlpes.surface.unmoved import Unmoved
+
+        return Unmoved.of(self.numbers, self.levels[0].examples.xyz, self.permutations)
+
+    def require_all_directions(self, purpose: str) -> None:
+        """Refuse a purpose that needs the curvature in every direction, if the data never moved in one."""
+        if self.unmoved:
+            raise FitError(
+                f"{purpose} would rest on a direction that was never sampled: {self.unmoved}. "
+                "Add geometries that move there, and train again"
+            )
 
     def require_whole(self, purpose: str) -> None:
         """Refuse a bare correction for a purpose that needs a whole surface."""
@@ -88,14 +139,26 @@ class Surface:
         """One standard deviation of each energy; 1.96 of them make a 95 % interval."""
         parts = _streamed(self._checked(xyz))
         return np.sqrt(
-            np.hstack([sum(level.uncertainties(part) ** 2 for level in self.levels) for part in parts])
+            np.hstack([sum(one.uncertainties(part) ** 2 for one in self.error_models) for part in parts])
         )
 
     def covariances(self, xyz: np.ndarray, level: int = -1) -> np.ndarray:
         """(n, n): how the errors of one level (0 is the cheapest) vary together, in `unit` squared."""
-        part = self.levels[level]
-        x = part.descriptor.features(self._checked(xyz))
-        return part.posterior.covariances(x, part.regression.predict(x))
+        return self.error_models[level].covariances(self._checked(xyz))
+
+    def uncertainties_of_sums(
+        self, xyz: np.ndarray, weights: np.ndarray, averages: bool = False
+    ) -> np.ndarray:
+        """One standard deviation of `weights.T @ energies(xyz)`, for `weights` (n, sums).
+
+        A level's shift is such a sum, and so is a finite difference. If they are `averages` over wide
+        regions, or differences of such, the misfit of the training labels there counts too.
+        """
+        xyz, variances = self._checked(xyz), np.zeros(weights.shape[1])
+        for one in self.error_models:
+            variances += one.variances_of_sums(xyz, weights)
+            variances += (one.misfits(xyz) @ weights) ** 2 if averages else 0.0
+        return np.sqrt(variances)
 
     def outside(self, xyz: np.ndarray) -> np.ndarray:
         """Whether each geometry lies beyond the training data, where the energy is a guess."""
@@ -107,11 +170,11 @@ class Surface:
 
         coverage = self._coverage
         run_chunks(work, len(xyz), 4096, "Checking the coverage")
-        return beyond
+        return beyond | self.unmoved.left_by(xyz)
 
     @cached_property
     def _coverage(self) -> Coverage:
-        return Coverage.of(self.training_xyz, self.permutations)
+        return Coverage.of(self.levels[0].examples.xyz, self.permutations)
 
     def layer_energies(self, xyz: np.ndarray) -> np.ndarray:
         """(layers, n): the energies of the model that ends after each self-correcting layer."""

@@ -17,6 +17,7 @@ class FitOptions(Settings):
     `sorted_sets` are the sets of atoms within which sorted RE sorts (default: all atoms). `reference` is the
     geometry of RE (default: the training geometry of lowest energy). `learn` defaults to all labels given.
     `correction` marks the energies as differences between two levels, which are no surface by themselves.
+    Without `check_labels`, every label is trusted: none is named, set aside or softened, and none refused.
     """
 
     model: Literal["auto", "kreg"] | None = None
@@ -29,6 +30,7 @@ class FitOptions(Settings):
     reference: np.ndarray | None = None
     learn: Literal["values", "gradients", "both"] | None = None
     correction: bool = False
+    check_labels: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

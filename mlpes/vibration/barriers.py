@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from mlpes.errors import FitError
-from mlpes.simulation.rigid import best_rotation
+from mlpes.molecules.rigid import best_rotation
 from mlpes.vibration.coordinates import KINETIC, Triatomic
 from mlpes.vibration.molecule import Molecule
 

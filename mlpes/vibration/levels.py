@@ -20,7 +20,12 @@ from mlpes.vibration.resolution import ladder
 from mlpes.vibration.wavefunctions import Wavefunctions
 
 TOLERANCES = {2: 1e-4, 3: 0.01, 4: 0.05, 5: 0.3}  # cm-1, by the number of atoms
+# By default a surface need not be better than this (cm-1), which few ab initio methods could reward.
+SURFACE_TOLERANCE = 0.1
 MOST_OUTSIDE = 0.03
+_ERROR_POINTS = (
+    3000  # in the quadrature of a surface error, to which n points add 1 / sqrt(n) of a point's error
+)
 _HOPELESS = 30.0  # cm-1; with errors this large even the list of levels is in doubt
 
 
@@ -28,7 +33,10 @@ _HOPELESS = 30.0  # cm-1; with errors this large even the list of levels is in d
 class Levels:
     """Levels in cm-1. `energies` are term values: they ascend from 0, and degenerate ones are repeated.
 
-    For each level, `errors` estimates how far it is from convergence (the first is the zero point's),
+    Each level has two errors, of which the first entries are the zero point's. `errors` estimates what a
+    larger basis would change. `surface_errors` is one standard deviation from the uncertainty of a model,
+    and 0 for a function. A level is `converged` if they are within `tolerance` and `surface_tolerance`.
+
     `quanta` (levels, modes) are the leading quanta of the `modes`, and `weights` their share. `splittings`
     say how far apart degenerate partners came out before they were joined. `outside` is the probability
     beyond a model's training data. The result is that of basis number `steps`.
@@ -37,12 +45,14 @@ class Levels:
     zero_point: float
     energies: np.ndarray
     errors: np.ndarray
+    surface_errors: np.ndarray
     degeneracies: np.ndarray
     splittings: np.ndarray
     quanta: np.ndarray
     weights: np.ndarray
     outside: np.ndarray
     tolerance: float
+    surface_tolerance: float
     max_energy: float
     steps: int
     _functions: Wavefunctions = field(repr=False)
@@ -52,7 +62,25 @@ class Levels:
 
     @property
     def converged(self) -> np.ndarray:
-        return self.errors <= self.tolerance
+        return (self.errors <= self.tolerance) & (self.surface_errors <= self.surface_tolerance)
+
+    @property
+    def shortfalls(self) -> list[str]:
+        """What keeps levels from being converged, and what to do about it."""
+        found = []
+        if count := int((self.errors > self.tolerance).sum()):
+            found.append(
+                f"the basis limits {count} of {len(self)} levels: they did not converge to {self.tolerance:g} "
+                f"cm-1, and the worst may be off by {self.errors.max():.2g}. Lower maxEnergy (max_energy), or "
+                "accept a larger tolerance"
+            )
+        if count := int((self.surface_errors > self.surface_tolerance).sum()):
+            found.append(
+                f"the surface limits {count} of {len(self)} levels: their surface errors exceed "
+                f"{self.surface_tolerance:g} cm-1, and reach {self.surface_errors.max():.2g}. Train on more "
+                "geometries, scattered over the energies that the levels reach, or on less noisy energies"
+            )
+        return found
 
     @property
     def extrapolated(self) -> np.ndarray:
@@ -120,8 +148,8 @@ def vibrational_levels(
     function needs `atoms`: an `ase.Atoms` near the minimum, or just the elements. `max_energy` defaults to
     what holds every fundamental, and `masses` (dalton) to the most abundant isotopes. The basis grows until
     every estimated error is below `tolerance` cm-1, or through exactly `steps` bases, which lets the
-    errors of two surfaces cancel. Levels that reach beyond a model's training data are
-    refused unless `extrapolate` is set.
+    errors of two surfaces cancel. A `tolerance` that is given holds for the surface errors too. Levels that
+    reach beyond a model's training data are refused unless `extrapolate` is set.
     """
     source = Potential(potential, atoms)
     masses = _checked_masses(source.numbers, masses, atoms)
@@ -133,8 +161,9 @@ def vibrational_levels(
     molecule = prepare(source, masses)
     if max_energy is None:
         max_energy = float(np.ceil(1.03 * max(mode.wavenumber for mode in molecule.modes) / 50) * 50)
-    count = _count_levels(molecule, max_energy)
-    tolerance = tolerance or _default_tolerance(len(masses), count)
+    _refuse_too_many(molecule, max_energy)
+    surface_tolerance = tolerance or max(TOLERANCES[len(masses)], SURFACE_TOLERANCE)
+    tolerance = tolerance or TOLERANCES[len(masses)]
     try:
         check_well(molecule, max_energy)
     except BeyondDataError:
@@ -147,6 +176,7 @@ def vibrational_levels(
     per_level = {
         "energies": energies - energies[0],
         "errors": np.maximum(errors, splittings / 2),
+        "surface_errors": _surface_errors(functions),
         "degeneracies": dimensions,
         "splittings": splittings,
         "quanta": quanta,
@@ -158,18 +188,15 @@ def vibrational_levels(
         zero_point=float(energies[0]),
         **{name: part[order] for name, part in per_level.items()},
         tolerance=tolerance,
+        surface_tolerance=surface_tolerance,
         max_energy=max_energy,
         steps=steps,
         _functions=replace(
             functions, solution=replace(functions.solution, vectors=functions.solution.vectors[:, order])
         ),
     )
-    if not levels.converged.all():
-        warnings.warn(
-            f"{(~levels.converged).sum()} of {len(levels)} levels did not converge to {tolerance:g} cm-1 in "
-            f"the largest basis; the worst may be off by {levels.errors.max():.2g} cm-1",
-            stacklevel=2,
-        )
+    for shortfall in levels.shortfalls:
+        warnings.warn(shortfall, stacklevel=2)
     return levels
 
 
@@ -226,12 +253,7 @@ def _checked_masses(numbers: np.ndarray, masses: Any, atoms: Any) -> np.ndarray:
     return masses
 
 
-def _default_tolerance(atoms: int, count: int) -> float:
-    """Beyond three atoms the basis grows with the number of levels, so many of them get less each."""
-    return round(TOLERANCES[atoms] * (1 if atoms < 4 or count < 90 else 3 if count < 160 else 7), 4)
-
-
-def _count_levels(molecule: Molecule, max_energy: float) -> int:
+def _refuse_too_many(molecule: Molecule, max_energy: float) -> None:
     """Count harmonic levels by Beyer and Swinehart's method, and refuse too many."""
     counts, step = np.eye(1, 2001)[0], max_energy / 2000
     for mode in molecule.modes:
@@ -245,7 +267,22 @@ def _count_levels(molecule: Molecule, max_energy: float) -> int:
             f"about {counts.sum():.0f} levels lie below {max_energy:g} cm-1, and the limit is {MOST_LEVELS}"
         )
         raise ReachError(cause, step * (np.searchsorted(np.cumsum(counts), 0.9 * MOST_LEVELS) - 1))
-    return int(counts.sum())
+
+
+def _surface_errors(functions: Wavefunctions) -> np.ndarray:
+    """To first order, an error dV of the surface moves the term value n by <n|dV|n> - <0|dV|0>.
+
+    It moves the zero point by <0|dV|0> - dV(minimum).
+    """
+    molecule = functions.molecule
+    if molecule.potential.model is None:
+        return np.zeros(functions.count)
+    points, amplitudes = functions.sample(_ERROR_POINTS, floor=0.01)
+    weights = np.vstack([amplitudes**2, np.zeros(functions.count)])
+    weights[:, 1:] -= weights[:, :1]
+    weights[-1, 0] = -1.0
+    xyz = np.concatenate([molecule.coordinates.geometries(points), molecule.xyz[None]])
+    return molecule.potential.uncertainties_of_averages(xyz, weights)
 
 
 def _share_outside(functions: Wavefunctions, max_energy: float, extrapolate: bool) -> np.ndarray:

@@ -7,9 +7,9 @@ import numpy as np
 from mlpes.errors import FitError
 from mlpes.molecules.bonds import pair_distances, radius_sums
 from mlpes.molecules.elements import COVALENT_RADII
+from mlpes.molecules.rigid import best_rotation
 from mlpes.molecules.units import conversion
 from mlpes.simulation.optimising import optimise
-from mlpes.simulation.rigid import best_rotation
 from mlpes.vibration.potential import Potential
 
 _STRAIGHT = 0.15  # Angstrom from the line, within which a molecule may be linear but for a small hump

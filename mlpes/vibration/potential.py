@@ -24,10 +24,13 @@ class Potential:
         self._scale, self._batched = 1.0, None
         if hasattr(source, "require_whole"):
             source.require_whole("vibrational levels")
+            source.require_all_directions("vibrational levels")
             self.numbers, self.start = np.asarray(source.numbers), source.reference
             # The wall that guards a model beyond its data would push on the levels' tails. Where so little
             # of them lies, the model's own smooth continuation is the better guess.
-            bare = replace(source, levels=[replace(level, guard=None) for level in source.levels])
+            bare = self._bare = replace(
+                source, levels=[replace(level, guard=None) for level in source.levels]
+            )
             self._function, self._scale, self._batched = bare.energies, conversion(source.unit, "cm-1"), True
             self.model = source
             if atoms is not None:
@@ -66,6 +69,11 @@ class Potential:
         """Use the model with its guard from now on."""
         self._function = self.model.energies
 
+    def uncertainties_of_averages(self, xyz: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """In cm-1, of `weights.T @ energies(xyz)` for a model. What a restored wall adds is doubt too."""
+        walled = (self._function(xyz) - self._bare.energies(xyz)) @ weights
+        return self._scale * np.hypot(self.model.uncertainties_of_sums(xyz, weights, averages=True), walled)
+
     def repeated(self, xyz: np.ndarray, count: int) -> np.ndarray:
         """(..., count) energies of each geometry that differ only in rounding, each the mean of two."""
         jitter = _JITTER * np.random.default_rng(0).normal(size=(count, 1, *xyz.shape[-2:]))
@@ -101,6 +109,9 @@ class _Differences:
 
     def require_whole(self, purpose: str) -> None:
         """A function is always a whole surface."""
+
+    def require_all_directions(self, purpose: str) -> None:
+        """A function is known everywhere."""
 
     def energies_and_gradients(self, xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.energies(xyz), self.gradients(xyz)

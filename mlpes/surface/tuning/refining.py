@@ -1,4 +1,4 @@
-"""Refining the common scale, the ridges, their growth and the kernel's order by leave-one-out."""
+"""Refining the common scale, the ridges, their growth and the kernel's order by held-out error."""
 
 import math
 from dataclasses import replace
@@ -10,6 +10,7 @@ from mlpes.krr.cholesky import SingularKernel
 from mlpes.krr.layer import fit_layer
 from mlpes.krr.points import Points
 from mlpes.krr.search import pattern_search
+from mlpes.krr.validation import groups_among
 from mlpes.progress import Advance
 from mlpes.surface.tuning.problem import Hyperparameters, Problem
 from mlpes.threads import blas_for
@@ -17,6 +18,7 @@ from mlpes.threads import blas_for
 _ORDERS = (2, 3, 5, 8)  # of the Matern kernel; Hessians need at least 2
 _LEAST_LOG_RIDGE = -32.0
 _BANDS, _BAND_SHARE = 4, 0.25
+_CAUTION, _WIDTHS = 8.0, (1.0, 6.0, 6.0, 8.0, 2.0)  # points; and a plausible change in each entry of a place
 
 Place = tuple[float, ...]  # changes in the log scale, both log ridges, the growth and the place in _ORDERS
 
@@ -49,10 +51,12 @@ def refined(
     @cache
     def score(values: Place) -> float:
         advance()
-        return _score(unpack(values), problem, points, rows)
+        return held_out_score(unpack(values), problem, rows, points)
 
     def loss(place: Place) -> float:
-        return score(limited(place))
+        # Few points can be fitted by the choice itself, so there a move from the likeliest must earn its place.
+        moved = sum((step / width) ** 2 for step, width in zip(place, _WIDTHS))
+        return score(limited(place)) * math.exp(min(_CAUTION * moved / points.rows, 50))
 
     place: Place = (0.0,) * 5
     while not math.isfinite(loss(place)) and place[0] < 5:
@@ -81,23 +85,33 @@ def _guesses_and_moves(
     return guesses, [*moves, (0.4, 0, 0, 0, 1)]
 
 
-def _score(chosen: Hyperparameters, problem: Problem, points: Points, rows: np.ndarray) -> float:
-    """A geometric mean of leave-one-out errors, raised where predictions would carry too much rounding."""
+def held_out_score(
+    chosen: Hyperparameters, problem: Problem, rows: np.ndarray, points: Points | None = None
+) -> float:
+    """A geometric mean of held-out errors, raised where predictions would carry too much rounding.
+
+    `points` are the examples at `rows` in the chosen descriptor, if those are at hand.
+    """
+    points = problem.examples[rows].points(chosen.descriptor) if points is None else points
     try:
         with blas_for(points.rows):
             fit = fit_layer(problem.recipe(chosen), replace(points, noise=problem.noise(chosen.growth)[rows]))
-            left_out = fit.leave_one_out()
+            left_out = fit.leave_out(groups_among(problem.groups, rows))
     except SingularKernel:
         return math.inf
-    weights = (rows >= problem.first_judged) / problem.noise(0.0)[rows]
+    judged = rows[left_out.points]
+    weights = (judged >= problem.first_judged) / problem.noise(0.0)[judged]
+    weights = weights if weights.any() else np.ones(len(judged))
     squares = (weights * left_out.errors**2 + 1e-300)[weights > 0]
     # The whole set's error is all rim, so each band of energy also counts by itself.
-    by_height = squares[np.argsort(problem.heights[rows][weights > 0])]
+    by_height = squares[np.argsort(problem.heights[judged][weights > 0])]
     bands = np.array_split(by_height, int(np.clip(len(squares) // 50, 1, _BANDS)))
     of_bands = np.mean([np.log(band.mean()) for band in bands])
     sizes = [(1 - _BAND_SHARE) * np.log(squares.mean()) + _BAND_SHARE * of_bands]
-    if len(points.sloped):
-        of_slopes = np.log(np.mean(weights[points.sloped, None] * left_out.slope_errors**2) + 1e-300)
+    if len(left_out.slope_errors):
+        of_slopes = np.log(
+            np.mean(weights[problem.examples.sloped[judged], None] * left_out.slope_errors**2) + 1e-300
+        )
         sizes = [of_slopes] if problem.values_ignored else [*sizes, of_slopes]
     excess = fit.system.rounding(fit.coefficients) / problem.tolerable_rounding
     return math.exp(0.5 * np.mean(sizes)) * max(1.0, excess)

@@ -1,42 +1,106 @@
 """The stages of tuning.
 
-Shapes and scales, one of each per symmetry class, maximise the marginal likelihood of a subset. The few
-numbers whose best values change with the amount of data are then refined by leave-one-out.
+A rough model finds the labels that may be wrong. Without them, shapes and scales, one of each per symmetry
+class, maximise the marginal likelihood of a subset, and that model gives the verdict on every label. Held-out
+error has the last word: it decides which classes stay, and refines the few numbers whose best values change
+with the amount of data.
 """
 
 from dataclasses import replace
 
 import numpy as np
 
-from mlpes.descriptors.valence import Valence
-from mlpes.progress import progress
+from mlpes.progress import Advance, progress
 from mlpes.surface.tuning.likely import most_likely
-from mlpes.surface.tuning.problem import Hyperparameters, Problem
-from mlpes.surface.tuning.refining import refined
+from mlpes.surface.tuning.problem import LIKELIHOOD_ROWS, Hyperparameters, Problem
+from mlpes.surface.tuning.refining import held_out_score, refined
+from mlpes.surface.tuning.screening import (
+    CERTAIN,
+    FINE_ROWS,
+    POSSIBLE,
+    ROUGH_ROWS,
+    Screening,
+    refuse_shifted_labels,
+    refuse_unrelated_labels,
+    robust_misfit,
+    rough_guess,
+    screen,
+)
 
 _ORDER_ROWS, _REFINING_ROWS = 2000, 5000
-_NEGLIGIBLE = 0.06  # a class this much less relevant than the most relevant one is dropped
+_NEGLIGIBLE = (0.06, 0.02)  # shares of the most relevant class's relevance, below which one may be dropped
+_AFFORDABLE = 1.04  # times the held-out error with all classes, that fewer and therefore faster ones may have
+_MOST_VERDICTS = 3
+_FEWEST_FOR_STARTS, _SEVERAL_STARTS_ROWS = 12, 250
+_SOFTER, _EXACT = 0.4, -27.0  # the second start's factor on the Morse exponents, and its log ridge
 
 
-def tune(valence: Valence, problem: Problem) -> Hyperparameters:
-    xyz = problem.examples.xyz[problem.subset(_REFINING_ROWS)]
-    lengths = valence.typical_lengths(xyz)
-    shapes = valence.default_shapes(lengths)
-    spreads = valence.spreads(valence.descriptor(shapes, lengths).features(xyz))
-    chosen = Hyperparameters(valence, lengths, shapes, 0.2 / np.sqrt(len(valence.features)) / spreads)
-    if problem.options.ridge is not None or not problem.heights.any():
-        chosen = replace(chosen, growth=0.0)
+def tune(start: Hyperparameters, problem: Problem) -> tuple[Hyperparameters, Screening | None]:
+    """The best hyperparameters, and what became of the labels unless the options leave them unchecked."""
     with progress("Tuning") as advance:
-        chosen = _without_idle_classes(most_likely(chosen, problem, advance), xyz)
+        screening = None
+        if problem.options.check_labels:
+            chosen, screening = _likely_without_suspects(start, problem, advance)
+            problem = screening.applied_to(problem)
+        else:
+            chosen = _likeliest(start, problem, advance)
         some, more = problem.subset(_ORDER_ROWS), problem.subset(_REFINING_ROWS)
+        chosen = _without_idle_classes(chosen, problem, some)
         chosen = refined(chosen, problem, some, advance, thorough=True)
-        return refined(chosen, problem, more, advance, thorough=False) if len(more) > len(some) else chosen
+        if len(more) > len(some):
+            chosen = refined(chosen, problem, more, advance, thorough=False)
+    return chosen, screening
 
 
-def _without_idle_classes(chosen: Hyperparameters, xyz: np.ndarray) -> Hyperparameters:
-    """Distances stay, since together they fix the geometry."""
+def _likely_without_suspects(
+    start: Hyperparameters, problem: Problem, advance: Advance
+) -> tuple[Hyperparameters, Screening]:
+    """Tune and judge in turn, until the likelihood has seen no label that the verdict calls wrong."""
+    rough = rough_guess(start, problem)
+    refuse_shifted_labels(rough, problem)
+    screening = screen(rough, problem, POSSIBLE, ROUGH_ROWS)
+    for _ in range(_MOST_VERDICTS):
+        cleared = screening.applied_to(problem)
+        chosen = _likeliest(start, cleared, advance)
+        screening = screen(chosen, cleared, CERTAIN, FINE_ROWS)
+        seen = cleared.subset(LIKELIHOOD_ROWS, alike=True)
+        if not np.isin([suspect.index for suspect in screening.suspects], seen).any():
+            break
+    refuse_unrelated_labels(screening, problem)
+    return chosen, screening
+
+
+def _likeliest(start: Hyperparameters, problem: Problem, advance: Advance) -> Hyperparameters:
+    """The likelihood of a small set has several optima, and there more starts cost little.
+
+    The usual false one takes a feature of the far range for noise, or for wrong labels. So the second start
+    has softer Morse variables, which reach further, and it is tried with the suspects too.
+    """
+    found = [most_likely(start, problem, advance)]
+    trusting = replace(problem, suspects=problem.suspects[:0])
+    rows = trusting.subset(_SEVERAL_STARTS_ROWS, alike=True)
+    if len(rows) < len(trusting.candidates) or len(rows) < _FEWEST_FOR_STARTS:
+        return found[0]
+    softer = np.where(start.valence.class_kinds == "distance", _SOFTER, 1.0)
+    second = replace(start, shapes=softer * start.shapes, log_ridge=_EXACT, growth=start.growth / 4)
+    found += [
+        most_likely(second, one, advance) for one in [problem, trusting][: 1 + bool(len(problem.suspects))]
+    ]
+    return min(found, key=lambda chosen: robust_misfit(chosen, problem, rows))
+
+
+def _without_idle_classes(chosen: Hyperparameters, problem: Problem, rows: np.ndarray) -> Hyperparameters:
+    """Distances stay, since together they fix the geometry. Many faint classes may add up to much."""
     valence = chosen.valence
-    relevance = chosen.scales * valence.spreads(chosen.descriptor.features(xyz))
-    kept = (relevance > _NEGLIGIBLE * relevance.max()) | (valence.class_kinds == "distance")
-    per_class = {name: getattr(chosen, name)[kept] for name in ("lengths", "shapes", "scales")}
-    return replace(chosen, valence=valence.only(kept), **per_class)
+    relevance = chosen.scales * valence.spreads(chosen.descriptor.features(problem.examples.xyz[rows]))
+    whole = None
+    for share in _NEGLIGIBLE:
+        kept = (relevance > share * relevance.max()) | (valence.class_kinds == "distance")
+        if kept.all():
+            break
+        per_class = {name: getattr(chosen, name)[kept] for name in ("lengths", "shapes", "scales")}
+        fewer = replace(chosen, valence=valence.only(kept), **per_class)
+        whole = whole or held_out_score(chosen, problem, rows)
+        if held_out_score(fewer, problem, rows) <= _AFFORDABLE * whole:
+            return fewer
+    return chosen

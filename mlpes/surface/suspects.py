@@ -1,0 +1,43 @@
+"""Labels that the rest of the data contradicts."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Reason = Literal["energy", "gradient", "repeat"]
+_MOST_NAMED = 10
+
+
+class SuspectLabels(UserWarning):
+    """Some labels were contradicted by the others; `Surface.suspects` lists them."""
+
+
+@dataclass(frozen=True)
+class Suspect:
+    """The training point `index` (from 0), whose energy lies `deviation` cm-1 above what the others give.
+
+    The `reason` is its "energy" or its "gradient", which the surface through the others contradicts, or that
+    it is a "repeat" of a geometry with another energy. `level` counts the levels of theory from the cheapest.
+    """
+
+    index: int
+    deviation: float
+    reason: Reason
+    level: int = 0
+
+
+def describe_suspects(suspects: list[Suspect], set_aside: bool) -> str:
+    """One sentence, which counts points from 1 and names the largest deviations."""
+    remarks = {"energy": "", "gradient": ", wrong gradient", "repeat": ", a conflicting repeat"}
+    named = sorted(suspects, key=lambda suspect: -abs(suspect.deviation))[:_MOST_NAMED]
+    listed = ", ".join(
+        f"{one.index + 1} ({one.deviation:+,.1f} cm-1{remarks[one.reason]}"
+        + f", level {one.level + 1}" * bool(one.level)
+        + ")"
+        for one in sorted(named, key=lambda suspect: suspect.index)
+    )
+    subject = "1 label is" if len(suspects) == 1 else f"{len(suspects):,} labels are"
+    fate = "set aside" if set_aside else "trained on all the same, as in MLatom"
+    more = f" and {len(suspects) - len(named):,} more" * (len(suspects) > len(named))
+    return (
+        f"{subject} contradicted by the others, and {fate}: point{'s' * (len(suspects) > 1)} {listed}{more}"
+    )

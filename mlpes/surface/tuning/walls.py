@@ -1,0 +1,42 @@
+"""Keeping very high points from spoiling the well.
+
+Where atoms are pushed together, energies rise faster than a kernel that suits the well can follow, and a fit
+through them rings everywhere. They still say that there is a wall, so they are not dropped. Each is given a
+noise in proportion to its distance from the surface through the other points, as a Student-t likelihood would.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mlpes.krr.layer import fit_stably
+from mlpes.krr.validation import groups_among
+from mlpes.surface.tuning.problem import Hyperparameters, Problem
+from mlpes.surface.tuning.screening import Screening
+from mlpes.threads import blas_for
+
+_SHARES = (0.0, 1e-3, 1e-2, 0.1, 1.0, 10.0)  # of that distance, which the noise's deviation may be
+_AFFORDABLE = 1.03  # times the least held-out error of the other points
+_ROWS = 2000
+
+
+def softened_noise(chosen: Hyperparameters, problem: Problem, screening: Screening) -> np.ndarray:
+    """Factors on each point's ridge: for the walls, the smallest that leave the other points' errors alone."""
+    noise, walls, recipe = problem.noise(chosen.growth), screening.walls, problem.recipe(chosen)
+    if not len(walls):
+        return noise
+    whole = np.zeros(len(noise))
+    whole[walls] = (screening.deviations[walls] / screening.amplitude) ** 2 / max(recipe.ridge, 1e-16)
+    others = problem.subset(_ROWS)
+    rows = np.append(others, walls[: len(others) // 3])
+    points, groups = problem.examples[rows].points(chosen.descriptor), groups_among(problem.groups, rows)
+    errors = []
+    for share in _SHARES:
+        with blas_for(points.rows):
+            found = fit_stably(recipe, replace(points, noise=(noise + share**2 * whole)[rows])).leave_out(
+                groups
+            )
+        # The mean logarithm counts the bottom of the well as much as the rim.
+        errors.append(np.exp(np.log(np.abs(found.errors[found.points < len(others)]) + 1e-300).mean()))
+    share = next(share for share, error in zip(_SHARES, errors) if error <= _AFFORDABLE * min(errors))
+    return noise + share**2 * whole
