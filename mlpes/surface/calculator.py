@@ -33,6 +33,7 @@ class Calculator(BaseCalculator):
         self.model.require_whole("the ASE calculator")
         self._to_ev = conversion(self.model.unit, "eV")
         self._known = np.concatenate([self.model.reference[None], self.model.training_xyz])
+        self._extras: dict[str, Any] = {}  # ASE refuses `results` with properties that it does not know.
         self._matched: Atoms | None = None
         self._numbers = self._positions = b""
         self._order = self._places = np.arange(0)
@@ -55,11 +56,11 @@ class Calculator(BaseCalculator):
         if atoms is None:
             raise InputError("the calculator has no atoms yet")
         changes = self.check_state(atoms)
-        if changes or name not in self.results:
+        if changes or (name not in self.results and name not in self._extras):
             if not allow_calculation:
                 return None
             self.calculate(atoms, [name], changes)
-        result = self.results[name]
+        result = self.results[name] if name in self.results else self._extras[name]
         return result.copy() if isinstance(result, np.ndarray) else result
 
     def calculate(
@@ -67,7 +68,7 @@ class Calculator(BaseCalculator):
     ) -> None:
         changes, positions = self.check_state(atoms), atoms.arrays["positions"]
         if changes:
-            self.results, self._positions = {}, b""
+            self.results, self._extras, self._positions = {}, {}, b""
             if changes != ["positions"]:
                 self._match(atoms)
         xyz = positions.take(self._order, axis=0)[None]
@@ -81,9 +82,9 @@ class Calculator(BaseCalculator):
             self._positions = positions.tobytes()
         if "hessian" in properties:
             places = (3 * self._places[:, None] + np.arange(3)).ravel()
-            self.results["hessian"] = self._to_ev * self.model.hessians(xyz)[0][np.ix_(places, places)]
+            self._extras["hessian"] = self._to_ev * self.model.hessians(xyz)[0][np.ix_(places, places)]
         if "uncertainty" in properties:
-            self.results["uncertainty"] = self._to_ev * self.model.uncertainties(xyz).item()
+            self._extras["uncertainty"] = self._to_ev * self.model.uncertainties(xyz).item()
 
     def get_hessian(self, atoms: Atoms | None = None) -> np.ndarray:
         return self.get_property("hessian", atoms)
