@@ -3,8 +3,10 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from typing import Any
 
+from mlpes.cli import side_files
 from mlpes.cli.declare import FLAG, Task
 from mlpes.cli.table import keywords_of
 from mlpes.cli.tokens import Token
@@ -42,6 +44,7 @@ class Run:
         self._consulted = {"seed", "overwrite"}
         self._inputs: set[object] = set()
         self._outputs: set[object] = set()
+        self._side_files: dict[FilePath, object] = {}
 
     def __getitem__(self, name: str) -> Any:
         keyword = self._keywords[name.lower()]
@@ -92,7 +95,10 @@ class Run:
         return _identity(path) in self._inputs | self._outputs
 
     def claim(self, path: FilePath, side_file: bool = False) -> None:
-        """Check before any work that the run may write a file. A side file may exist already."""
+        """Check before any work that the run may write a file.
+
+        A side file, whose name no keyword gives, may replace one that an earlier run wrote.
+        """
         folder = os.path.dirname(os.path.realpath(path))
         if _identity(path) in self._inputs:
             raise InputError("is an input of this run, so it cannot be an output too", path)
@@ -100,18 +106,38 @@ class Run:
             raise InputError("is the name of two outputs of this run", path)
         if os.path.exists(path) and not os.path.isfile(path):
             raise InputError("is a folder or a device; an output must be a file", path)
-        if os.path.exists(path) and not (side_file or self["overwrite"]):
-            raise InputError("exists; give another name, or add the keyword overwrite", path)
+        if os.path.exists(path) and not self["overwrite"]:
+            if not side_file:
+                raise InputError("exists; give another name, or add the keyword overwrite", path)
+            if not side_files.is_own(path, self._earlier_side_files):
+                raise InputError(
+                    "exists, and this run would replace it; move it, or add the keyword overwrite", path
+                )
         if not os.path.isdir(folder) and not side_file:
             raise InputError("its folder does not exist", path)
         if os.path.isdir(folder) and not os.access(folder, os.W_OK):
             raise InputError("its folder is not writable", path)
         self._outputs.add(_identity(path))
+        if side_file:
+            self._side_files[path] = _identity(path)
+
+    @cached_property
+    def _earlier_side_files(self) -> dict[str, str]:
+        return side_files.recorded()
+
+    def _record_side_files(self) -> None:
+        """A file that was written has a new identity, since it was renamed into place."""
+        side_files.record(
+            path
+            for path, before in self._side_files.items()
+            if os.path.isfile(path) and _identity(path) != before
+        )
 
     @contextmanager
     def opened(self) -> Iterator[None]:
         """Check all named files, and keep inline data in temporary files for as long as the task runs."""
         with ExitStack() as stack:
+            stack.callback(self._record_side_files)
             for path in self._input_files:
                 self.protect(path)
             keywords = dict.fromkeys(self._keywords.values())

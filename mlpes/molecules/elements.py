@@ -29,6 +29,11 @@ COVALENT_RADII = np.array([
 ])  # fmt: skip
 
 NOBLE_GASES = (2, 10, 18, 36, 54, 86)
+# The customary order of writing them, after the metals.
+_NONMETALS = (
+    "Rn", "Xe", "Kr", "Ar", "Ne", "He", "B", "Ge", "Si", "C", "Sb", "As", "P", "N", "H", "Te", "Se", "S",
+    "At", "I", "Br", "Cl", "O", "F",
+)  # fmt: skip
 
 _NUMBERS = {name: z for z in range(1, len(SYMBOLS)) for name in (SYMBOLS[z].lower(), str(z))}
 _LABEL = re.compile(r"([a-z]{1,2})(?:[_-]?\d+[a-z']?|\(\d+\))?|(\d+)(?:\.0*)?")
@@ -47,12 +52,23 @@ def isotope_masses(numbers: Sequence[int] | np.ndarray) -> np.ndarray:
     return atomic_masses_common[np.asarray(numbers)]
 
 
-def formula(numbers: Sequence[int] | np.ndarray) -> str:
-    """The formula in Hill's order, such as CH3Cl."""
+def formula(numbers: Sequence[int] | np.ndarray, charge: int = 0) -> str:
+    """The formula as chemists write it, such as CH3Cl, HCl, NH2, NaOH, H3+ or SO4^2-.
+
+    Compounds of carbon follow Hill's order, and the others that of electronegativity.
+    """
     counts = Counter(SYMBOLS[z] for z in numbers)
-    leading = ("C", "H") if "C" in counts else ()
-    names = sorted(counts, key=lambda name: (name not in leading, name))
-    return "".join(name + (str(counts[name]) if counts[name] > 1 else "") for name in names)
+    names = sorted(counts, key=lambda name: (_NONMETALS.index(name) if name in _NONMETALS else -1, name))
+    if "C" in counts:
+        names = sorted(counts, key=lambda name: (name not in ("C", "H"), name))
+    elif "H" in counts and "O" in counts:
+        names.remove("H")
+        hydroxide = names[0] not in _NONMETALS or counts.total() == 2
+        noble = sum(SYMBOLS[number] in counts for number in NOBLE_GASES)
+        names.insert(len(names) if hydroxide else noble, "H")
+    size = f"^{abs(charge)}" if abs(charge) > 1 else ""
+    sign = "+" if charge > 0 else "-" if charge else ""
+    return "".join(name + (str(counts[name]) if counts[name] > 1 else "") for name in names) + size + sign
 
 
 def atom_names(numbers: Sequence[int] | np.ndarray) -> list[str]:

@@ -13,6 +13,7 @@ from mlpes.molecules.elements import atomic_number
 from mlpes.molecules.text import line_blocks, parse_number, quoted
 
 _MOST_DIGITS = 5  # of an atom count
+_ORCA_SEPARATOR = ">"  # between the frames of an .allxyz file
 _QM9_TRAILER = 3  # lines of frequencies, SMILES and InChI
 
 
@@ -150,7 +151,9 @@ def _lines_to_skip(
     lines: list[str], position: int, starts: list[int], counts: list[int], path: FilePath, first_line: int
 ) -> int:
     text = lines[position].strip()
-    if not text or (text.startswith("#") and first_line == 1 and not starts):
+    if not text or (text == _ORCA_SEPARATOR and (starts or first_line > 1)):
+        return 1
+    if text.startswith("#") and first_line == 1 and not starts:
         return 1
     if starts and lines[starts[-1] + 1].startswith("gdb") and position == starts[-1] + counts[-1] + 2:
         return _QM9_TRAILER

@@ -1,18 +1,30 @@
-"""Checks that geometries and energies can be what their units say. They refuse only clear contradictions."""
+"""Checks that geometries can be what a file says: in Angstrom, and with atoms apart."""
 
 import numpy as np
 
 from mlpes.errors import InputError
 from mlpes.files import FilePath
-from mlpes.molecules.bonds import pair_distances, radius_sums, spread_sample
-from mlpes.molecules.elements import NOBLE_GASES
-from mlpes.molecules.units import ENERGY_UNITS, conversion
+from mlpes.molecules.bonds import pair_distances, spread_sample
+from mlpes.molecules.elements import COVALENT_RADII, NOBLE_GASES
+from mlpes.molecules.stiffness import (
+    BONDED,
+    FEWEST_POINTS,
+    believable,
+    single_bond_lengths,
+    stiffness_from_energies,
+)
+from mlpes.molecules.units import BOHR
 
+LENGTH_REMEDY = "XYZunit=bohr or XYZunit=Angstrom"
 _COINCIDENT = 0.01  # Angstrom
 _SAMPLE = 500
-# The spread that is always believed, in eV. Bends and torsions alone can cause this much, and toy
-# surfaces more; a wrong unit is off by at least a factor of 23.
-_BELIEVED = {"hartree": 8.0, "eV": 3.0}
+# The shortest bond of a geometry, in single bonds. In bohr it is 1.46 for N2 and 2.1 for F2.
+_SHORTEST_IN_BOHR, _USUAL_IN_BOHR = 1.15, (1.38, 2.3)
+_LONGEST_HYDROGEN_BOND = 1.55  # that of H2+ is 1.43
+_SOFTEST_BOND = 0.3  # of the usual stiffness; weakly bound atoms, read as bonds in bohr, stay below it
+# Van der Waals radii in Angstrom: half the length of a noble gas's dimer, else the covalent one and a margin.
+_CONTACT_RADII, _CONTACT_MARGIN = dict(zip(NOBLE_GASES, (1.48, 1.55, 1.88, 2.0, 2.18, 2.25))), 0.8
+_LONGEST_CONTACT = 1.45  # times the sum of these, at a minimum
 
 
 def coincident_atoms(xyz: np.ndarray) -> tuple[int, int, int] | None:
@@ -33,54 +45,80 @@ def coincident_atoms(xyz: np.ndarray) -> tuple[int, int, int] | None:
     return None
 
 
-def require_angstrom(numbers: np.ndarray, xyz: np.ndarray, path: FilePath) -> None:
-    """Refuse geometries that have no bond of a usual length, but would have if they were in bohr."""
+def require_angstrom(
+    numbers: np.ndarray,
+    xyz: np.ndarray,
+    path: FilePath | None,
+    energies: np.ndarray | None = None,
+    remedy: str = LENGTH_REMEDY,
+) -> None:
+    """Refuse geometries that have no bond of a usual length, but would have if they were in bohr.
+
+    With `energies` in eV, the bonds at the minimum decide, and a weak complex is told by its softness.
+    """
+    if energies is None:
+        stretch = _stretch_throughout(numbers, _sample(xyz))
+    else:
+        rows = _sample(np.flatnonzero(believable(energies)), len(numbers))
+        rows = rows[np.argsort(energies[rows], kind="stable")]
+        if len(rows) < FEWEST_POINTS or len(numbers) < 2:
+            stretch = _stretch_throughout(numbers, _sample(xyz))
+        else:
+            stretch = _stretch_at_minimum(numbers, xyz[rows], energies[rows])
+    if stretch:
+        raise InputError(
+            f"the coordinates look like bohr: even the shortest bonds are {stretch:.1f} times their usual "
+            f"length; say which they are with {remedy}",
+            path,
+        )
+
+
+def has_usual_bond(numbers: np.ndarray, xyz: np.ndarray) -> bool:
+    """Whether two atoms are as close as in a covalent bond, in one geometry or in any of several."""
+    longest = _LONGEST_HYDROGEN_BOND if (numbers == 1).all() else BONDED
+    return bool((_tightest(numbers, xyz) < longest).any())
+
+
+def _sample(points: np.ndarray, atoms: int | None = None) -> np.ndarray:
+    return spread_sample(points, min(_SAMPLE, 10 + 1_000_000 // (atoms or points.shape[1]) ** 2))
+
+
+def _tightest(numbers: np.ndarray, xyz: np.ndarray) -> np.ndarray:
+    return (pair_distances(xyz) / single_bond_lengths(numbers)).min(axis=-1, initial=np.inf)
+
+
+def _stretch_throughout(numbers: np.ndarray, xyz: np.ndarray) -> float:
+    """The usual length of the shortest bond, in single bonds, if it suggests bohr; else 0."""
     bonding = ~np.isin(numbers, NOBLE_GASES)
     if bonding.sum() < 3 and (bonding.sum() < 2 or np.count_nonzero(numbers[bonding] == 1) == 2):
-        return  # Nothing to judge by: a hydrogen molecule's length in bohr is a common one in Angstrom too.
-    distances = pair_distances(_sample(xyz)[:, bonding])
-    tightest = (distances / radius_sums(numbers[bonding])).min(axis=1)
-    usual = np.sort(tightest)[len(tightest) // 2]
-    if tightest.min() > 1.15 and 1.38 < usual < 2.3 and (bonding.sum() > 2 or tightest.min() < 2.0):
-        raise InputError(
-            f"the coordinates look like bohr: even the shortest bonds are {usual:.1f} times their usual "
-            "length; say which they are with XYZunit=bohr or XYZunit=Angstrom",
-            path,
-        )
+        return 0.0  # Nothing to judge by: the length of H2 in bohr is a common one in Angstrom too.
+    tightest = np.sort(_tightest(numbers[bonding], xyz[:, bonding]))
+    usual, (low, high) = tightest[len(tightest) // 2], _USUAL_IN_BOHR
+    if (numbers == 1).all():
+        low = _LONGEST_HYDROGEN_BOND
+    in_bohr = tightest[0] > _SHORTEST_IN_BOHR and low < usual < high
+    return float(usual) if in_bohr and (bonding.sum() > 2 or tightest[0] < 2.0) else 0.0
 
 
-def require_unit(
-    numbers: np.ndarray, xyz: np.ndarray, energies: np.ndarray, unit: str, path: FilePath
-) -> None:
-    """Refuse an assumed unit in which the energies spread far more, or less, than the geometries explain."""
-    if len(energies) < 5 or len(numbers) < 2:
-        return
-    ordered = np.sort(spread_sample(energies, 10 * _SAMPLE))
-    spread = ordered[-1 - len(ordered) // 10] - ordered[len(ordered) // 10]
-    expected = _strain(numbers, _sample(xyz))
-    in_ev = spread * conversion(unit, "eV")
-    too_wide = in_ev > max(_BELIEVED.get(unit, 3.0), 5 * expected)
-    # Hartree is the largest unit, so in it a narrow spread can only be a correction to another surface.
-    too_narrow = unit != "hartree" and 0 < in_ev < min(expected, 4.0) / 20
-    if too_wide or too_narrow:
-        likely = min(
-            ENERGY_UNITS, key=lambda name: abs(np.log(spread * conversion(name, "eV") / max(expected, 0.01)))
-        )
-        raise InputError(
-            f"the energies spread over {spread:.3g} {unit}, far {'more' if too_wide else 'less'} than these "
-            f"geometries explain; give their unit with Yunit= (probably Yunit={likely}; one of "
-            f"{', '.join(ENERGY_UNITS)})",
-            path,
-        )
-
-
-def _sample(xyz: np.ndarray) -> np.ndarray:
-    return spread_sample(xyz, min(_SAMPLE, 10 + 1_000_000 // xyz.shape[1] ** 2))
-
-
-def _strain(numbers: np.ndarray, xyz: np.ndarray) -> float:
-    """A rough energy in eV of the more distorted geometries: a Morse well for every pair of atoms."""
-    orders = np.exp(radius_sums(numbers) - pair_distances(xyz))
-    usual = np.sort(orders, axis=0)[len(orders) // 2]
-    strains = np.sort(np.minimum(20.0 * (orders - usual) ** 2, 4.0).sum(axis=1))
-    return float(strains[-1 - len(strains) // 10])
+def _stretch_at_minimum(numbers: np.ndarray, xyz: np.ndarray, energies: np.ndarray) -> float:
+    """As `_stretch_throughout`, for geometries that are sorted by their `energies`."""
+    lowest = xyz[:3]  # Three, since a label may be wrong and a curve coarse.
+    if has_usual_bond(numbers, lowest):
+        return 0.0
+    tightest, noble = _tightest(numbers, xyz), np.isin(numbers, NOBLE_GASES)
+    stretch = throughout = _stretch_throughout(numbers, xyz)
+    if tightest.min() < tightest[0] < tightest.max() and tightest[0] > _USUAL_IN_BOHR[0]:  # a long minimum
+        stretch = float(tightest[0])
+        radii = [_CONTACT_RADII.get(z, COVALENT_RADII[z] + _CONTACT_MARGIN) for z in numbers]
+        contacts = np.add.outer(radii, radii)[np.triu_indices(len(radii), 1)]
+        # A noble gas and a metal attract each other so little that they may lie at any distance.
+        if noble.all() == noble.any() and (pair_distances(lowest) / contacts).min() > _LONGEST_CONTACT:
+            return stretch
+    if not stretch or not has_usual_bond(numbers, BOHR * lowest):
+        return 0.0
+    in_bohr = stiffness_from_energies(numbers, BOHR * xyz, energies)
+    # The long bonds of H2+ and H3 count as contacts.
+    bonds = in_bohr.contacts if (numbers == 1).all() and np.isinf(in_bohr.bonds.doubt) else in_bohr.bonds
+    # Where the geometries alone do not suggest bohr, the energies must show it and not merely allow it.
+    stiffness = bonds.between()[1] if throughout else bonds.value - bonds.doubt / 2
+    return 0.0 if noble.all() or stiffness < _SOFTEST_BOND else stretch

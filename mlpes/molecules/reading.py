@@ -1,9 +1,10 @@
 """Reading a data set: geometries of one molecule, with labels from the same file or from others."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -11,14 +12,15 @@ from mlpes.errors import InputError
 from mlpes.files import FilePath
 from mlpes.molecules.bonds import spread_sample
 from mlpes.molecules.dataset import Dataset
-from mlpes.molecules.elements import SYMBOLS, formula
-from mlpes.molecules.frames import scan_frames, split_atom_line
+from mlpes.molecules.elements import formula
+from mlpes.molecules.formats.dispatch import read_parts, read_source
+from mlpes.molecules.formats.source import Source, Wanted
+from mlpes.molecules.labels import converted_gradients, place_labels, read_gradients, read_weights
 from mlpes.molecules.matching import match_frames
-from mlpes.molecules.plausibility import coincident_atoms, require_angstrom, require_unit
-from mlpes.molecules.sources import Source, Wanted, read_parts, read_source
-from mlpes.molecules.tables import read_column, read_table, value_column
-from mlpes.molecules.text import to_number
-from mlpes.molecules.units import energy_unit, gradient_conversion, length_in_angstrom
+from mlpes.molecules.plausibility import coincident_atoms, has_usual_bond, require_angstrom
+from mlpes.molecules.tables import column_with_unit, read_table, require_no_missing_row
+from mlpes.molecules.unit_checks import prefers_unit, verify_energy_unit, verify_length_unit
+from mlpes.molecules.units import ASSUMED_HARTREE, AssumedUnit, energy_unit, length_in_angstrom
 
 _MOST_ATOMS = 200
 _PART = 40_000  # geometries
@@ -38,20 +40,32 @@ class Molecule(Protocol):
 
 
 def read_geometries(
-    path: FilePath, *, length_unit: str | None = None, like: Molecule | None = None, limit: int | None = None
+    path: FilePath, *, like: Molecule | None = None, limit: int | None = None, **layout: Any
 ) -> Dataset:
-    """Geometries alone, whatever labels their file has. The options are those of `read`."""
-    return _geometries(read_source(path, Wanted(), limit), length_unit, like, limit)
+    """Geometries alone, whatever labels their file has.
+
+    The options are those of `read`; `layout` stands for `length_unit`, `atoms`, `zmatrix` and `columns`.
+    """
+    return next(_checked_parts(path, like, limit, math.inf, layout))
 
 
 def geometry_parts(
-    path: FilePath, *, length_unit: str | None = None, like: Molecule, limit: int | None = None
+    path: FilePath, *, like: Molecule, limit: int | None = None, **layout: Any
 ) -> Iterator[Dataset]:
     """As `read_geometries`, in bounded memory. A later part may still show that the file is wrong."""
+    return _checked_parts(path, like, limit, _PART, layout)
+
+
+def _checked_parts(
+    path: FilePath, like: Molecule | None, limit: int | None, size: float, layout: dict[str, Any]
+) -> Iterator[Dataset]:
+    wanted = Wanted(known_atoms=() if like is None else list(like.numbers), **layout)
     samples: list[np.ndarray] = []
-    for source in read_parts(path, Wanted(), limit, _PART):
-        data = _geometries(source, length_unit, like, limit, samples)
-        samples.append(spread_sample(data.xyz, 50).copy())
+    for source in read_parts(path, wanted, limit, size):
+        data = _geometries(source, wanted.length_unit, like, limit)
+        samples.append(spread_sample(data.xyz, 50 if samples or not source.last else 500).copy())
+        if source.last and data.length_unit is None:
+            require_angstrom(data.numbers, np.concatenate(samples), path)
         yield data
 
 
@@ -64,7 +78,12 @@ def read(
     unit: str | None = None,
     length_unit: str | None = None,
     gradient_unit: str | None = None,
+    gradient_key: str | None = None,
     forces: bool = False,
+    negate_gradients: bool = False,
+    atoms: str | Sequence[str] | None = None,
+    zmatrix: FilePath | None = None,
+    columns: Sequence[str] | None = None,
     weights: FilePath | None = None,
     rows: np.ndarray | None = None,
     like: Molecule | None = None,
@@ -75,102 +94,98 @@ def read(
 
     The options, with the program's keyword for each:
     `key` (Ykey) names the value in the comment lines or the column of `values`.
-    `unit` (Yunit), `length_unit` (XYZunit) and `gradient_unit` (YgradUnit) are those of the files.
+    `unit` (Yunit), `length_unit` (XYZunit) and `gradient_unit` (YgradUnit) are those of the files. A unit
+    that neither they nor the files state is verified from the data, and refused if the data contradict it.
+    `gradient_key` (YgradKey) names the forces or gradients in the geometry file.
     `forces` (YgradForces) says that `gradients`, or the unnamed columns 5 to 7, hold forces.
+    `negate_gradients` (YgradNegate) reverses their sign, as for gradients that a file calls forces.
+    `atoms` (atoms) or the file `zmatrix` (Zmatrix) describes a table of bond lengths and angles, and
+    `columns` (Xcolumns) lists its coordinates where their headings do not tell.
     `weights` (weightsFile) lists a positive weight for each point.
     `rows` (iTrainIn) are 0-based indices: a label file of their length labels just those points, in that
     order, and the others get NaN.
     `like` is a model into whose atom order the geometries are put; another molecule is refused.
     `limit` (Nuse) keeps the first geometries only.
     """
-    unit, key = unit and energy_unit(unit), None if key is None else str(key)
+    fallback = unit if isinstance(unit, AssumedUnit) else None
+    unit, key = None if fallback else unit and energy_unit(unit), None if key is None else str(key)
     values = None if values is not None and Path(values) == Path(geometries) else values
     named_twice = gradients is not None and Path(gradients) == Path(geometries)
     gradients = None if named_twice else gradients
-    inline = gradients is None and (named_twice or gradient_unit is not None or forces)
-    wanted = Wanted(values is None, key, inline or (None if values is None and gradients is None else False))
+    inline = gradients is None and bool(
+        named_twice or gradient_unit or gradient_key or forces or negate_gradients
+    )
+    slopes = inline or (None if values is None and gradients is None else False)
+    known = () if like is None else list(like.numbers)
+    wanted = Wanted(
+        values is None, key, slopes, gradient_key, unit, length_unit, atoms, zmatrix, columns, known
+    )
     source = read_source(geometries, wanted, limit)
     data = _geometries(source, length_unit, like, limit)
     if values is not None:
-        listed, stated = read_column(values, key)
-        source.energies = place_labels(listed, "values", values, len(data), geometries, rows, limit)
-        source.unit, source.unit_stated = stated or "hartree", stated is not None
+        source.energies, source.unit = _read_values(values, source, wanted, rows, limit)
     if gradients is not None:
-        source.gradients, source.signed = _read_gradients(gradients, source, rows, limit), False
+        source.gradients, source.signed = read_gradients(gradients, source, rows, limit), False
     if inline and source.gradients is None:
         raise InputError("gradients are asked for, but the file has none", geometries)
     if require_labels and source.energies is None and source.gradients is None:
         offer = f"Ykey= one of {', '.join(source.keys)}" if source.keys else "Ykey= for the comment lines"
         raise InputError(f"no energies are given; add Yfile=, or {offer}", geometries)
-    if unit is None and not source.unit_stated:
-        _check_assumed_unit(source, data, values or geometries)
+    if fallback and isinstance(source.unit, AssumedUnit):
+        source.unit = fallback
     data = replace(data, energies=source.energies, unit=unit or source.unit)
     if weights is not None:
+        listed = read_weights(weights)
         data = replace(
-            data,
-            weights=place_labels(
-                read_weights(weights), "weights", weights, len(data), geometries, rows, limit
-            ),
+            data, weights=place_labels(listed, "weights", weights, len(data), geometries, rows, limit)
         )
-    return replace(data, gradients=_gradients(source, data, length_unit, gradient_unit, forces))
+    if source.gradients is not None:
+        found, reading = converted_gradients(
+            source, data.unit, length_unit, gradient_unit, forces, negate_gradients
+        )
+        data = replace(data, gradients=_reordered(found, data.orders), gradient_reading=reading)
+    return _verified(data, source, values or geometries)
 
 
-def _check_assumed_unit(source: Source, data: Dataset, path: FilePath) -> None:
-    if source.energies is not None:
-        known = ~np.isnan(source.energies)
-        labelled = slice(None) if known.all() else known
-        require_unit(data.numbers, data.xyz[labelled], source.energies[labelled], source.unit, path)
-
-
-def place_labels(
-    labels: np.ndarray,
-    name: str,
-    path: FilePath,
-    count: int,
-    points_path: FilePath,
-    rows: np.ndarray | None = None,
-    limit: int | None = None,
-) -> np.ndarray:
-    """One label for each of `count` points, from a list for all of them or for `rows` (NaN elsewhere)."""
-    if len(labels) == count or (limit is not None and len(labels) > count):
-        return labels[:count]
-    if rows is None or len(labels) != len(rows):
-        listed = "" if rows is None else f" and the training list {len(rows)}"
-        raise InputError(f"{len(labels)} {name}, but {points_path} has {count} points{listed}", path)
-    if np.max(rows) >= count:
-        raise InputError(f"{count} points, but the training list has index {np.max(rows) + 1}", points_path)
-    placed = np.full((count, *labels.shape[1:]), np.nan)
-    placed[rows] = labels
-    return placed
-
-
-def read_weights(path: FilePath) -> np.ndarray:
-    """A list of positive weights, or the column of a table that is named weight."""
+def _read_values(
+    path: FilePath, source: Source, wanted: Wanted, rows: np.ndarray | None, limit: int | None
+) -> tuple[np.ndarray, str]:
+    """The energies of a file of their own, one for each geometry of `source`, and their unit."""
     table = read_table(path)
-    named = [place for place, name in enumerate(table.names) if name.lower() in ("w", "weight", "weights")]
-    if not named and len(table.numeric) > 1:
-        raise InputError("expected one weight a line, or a column named weight", path, table.lines[0])
-    weights = table.numbers(named[:1] or [value_column(table, None)])[:, 0]
-    if (weights <= 0).any():
-        row = int((weights <= 0).argmax())
-        raise InputError(f"expected a positive weight, found {weights[row]:g}", path, table.lines[row])
-    return weights
+    listed, stated = column_with_unit(table, wanted.key, strict=wanted.unit is None)
+    if table.gaps and (rows is None or len(rows) != len(listed)):
+        # A limit hides the one sign of a missing row, that the file is too short.
+        whole = source if limit is None else read_source(source.path, replace(wanted, gradients=False))
+        require_no_missing_row(table, len(whole.xyz), source.path)
+    return place_labels(
+        listed, "values", path, len(source.xyz), source.path, rows, limit
+    ), stated or ASSUMED_HARTREE
 
 
-def _geometries(
-    source: Source,
-    length_unit: str | None,
-    like: Molecule | None,
-    limit: int | None,
-    earlier_samples: Sequence[np.ndarray] = (),
-) -> Dataset:
+def _verified(data: Dataset, source: Source, labels_path: FilePath) -> Dataset:
+    """Lengths come first, since the stiffness that verifies the energies depends on them."""
+    verify_length_unit(data, source.path)
+    if data.energies is None and data.gradients is None:
+        return data
+    stated = not isinstance(source.unit, AssumedUnit)
+    if stated and source.unit != data.unit and not prefers_unit(data, source.unit):
+        raise InputError(
+            f"the file says that its energies are in {source.unit}, but Yunit={data.unit}; leave out Yunit, "
+            "or correct the file",
+            labels_path,
+        )
+    verify_energy_unit(data, labels_path)
+    return replace(data, unit=energy_unit(data.unit), length_unit="Angstrom")
+
+
+def _geometries(source: Source, length_unit: str | None, like: Molecule | None, limit: int | None) -> Dataset:
     """Geometries in Angstrom and in one order of atoms."""
     count = source.earlier + len(source.xyz)
     if source.last and limit is not None and count < limit:
         raise InputError(f"{count} geometries, fewer than Nuse={limit}", source.path)
     if source.xyz.shape[1] > _MOST_ATOMS:
         raise source.error(f"{source.xyz.shape[1]} atoms; a surface can have at most {_MOST_ATOMS}", 0)
-    length_unit = length_unit or source.length_unit
+    length_unit = source.length_unit if source.converted else length_unit or source.length_unit
     xyz = source.xyz if length_unit is None else source.xyz * length_in_angstrom(length_unit)
     numbers = source.numbers[0].astype(int) if like is None else like.numbers
     _require_composition(source, numbers, "the first geometry" if like is None else "the model")
@@ -185,11 +200,12 @@ def _geometries(
     else:
         known = np.concatenate([like.reference[None], like.training_xyz])
         orders = match_frames(source.numbers, xyz, numbers, known, like.permutations, source.error)
-    data = Dataset(numbers, np.ascontiguousarray(_reordered(xyz, orders)), orders=orders)
-    if length_unit is None and source.last:
-        sample = spread_sample(data.xyz, 50 if earlier_samples else 500)
-        require_angstrom(numbers, np.concatenate([*earlier_samples, sample]), source.path)
-    return data
+    # A model without a bond of usual length shows that such geometries are meant.
+    settled = length_unit is not None or (like is not None and not has_usual_bond(numbers, like.reference))
+    xyz = np.ascontiguousarray(_reordered(xyz, orders))
+    return Dataset(
+        numbers, xyz, orders=orders, length_unit="Angstrom" if settled else None, charge=source.charge
+    )
 
 
 def _reordered(per_atom: np.ndarray, orders: np.ndarray | None) -> np.ndarray:
@@ -211,62 +227,3 @@ def _require_composition(source: Source, numbers: np.ndarray, owner: str) -> Non
     found = formula(source.numbers[frame])
     problem = f"geometry {source.earlier + frame + 1} is {found}, but {owner} is {formula(numbers)}"
     raise source.error(problem, frame, atom)
-
-
-def _read_gradients(path: FilePath, source: Source, rows: np.ndarray | None, limit: int | None) -> np.ndarray:
-    gradients, elements = read_gradient_frames(path, source.numbers.shape[1], limit)
-    placed = place_labels(gradients, "gradients", path, len(source.xyz), source.path, rows, limit)
-    numbers = source.numbers if len(gradients) == len(source.xyz) else source.numbers[rows]
-    differs = (elements != numbers) & (elements > 0)
-    if differs.any():
-        frame, atom = np.argwhere(differs)[0]
-        found, expected = SYMBOLS[elements[frame, atom]], SYMBOLS[numbers[frame, atom]]
-        raise InputError(
-            f"atom {atom + 1} of frame {frame + 1} is {found}, but {expected} in {source.path}", path
-        )
-    return placed
-
-
-def read_gradient_frames(
-    path: FilePath, atoms: int | None = None, limit: int | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """(n, atoms, 3) vectors in MLatom's gradient layout, and the elements written before them (else 0).
-
-    A frame with the count 0 gives NaN.
-    """
-    counts, vectors, elements = [], [], []
-    for block in scan_frames(path, limit, empty_frames=True):
-        atoms = atoms or int(block.counts[(block.counts > 0).argmax()])
-        wrong = (block.counts != atoms) & (block.counts != 0)
-        if wrong.any():
-            frame = int(wrong.argmax())
-            raise InputError(f"expected {atoms} atoms, found {block.counts[frame]}", path, block.lines[frame])
-        cells = split_atom_line(block.atom_lines[0].partition("#")[0]) if block.atom_lines else []
-        if len(cells) > 4:
-            problem = f"expected three numbers for each atom, found {len(cells)} columns"
-            raise InputError(problem, path, block.atom_line_numbers[0])
-        named = len(cells) == 4 and (cells[0].isdecimal() or to_number(cells[0]) is None)
-        numbers, values = block.parse(0, (1, 2, 3)) if named else block.parse(None, (0, 1, 2))
-        counts.append(block.counts)
-        vectors.append(values)
-        elements.append(numbers)
-    present = np.concatenate(counts) > 0
-    if not present.any() or not atoms:
-        raise InputError("every frame is empty", path)
-    gradients, numbers = np.full((len(present), atoms, 3), np.nan), np.zeros((len(present), atoms), int)
-    gradients[present] = np.concatenate(vectors).reshape(-1, atoms, 3)
-    numbers[present] = np.concatenate(elements).reshape(-1, atoms)
-    return gradients, numbers
-
-
-def _gradients(
-    source: Source, data: Dataset, length_unit: str | None, gradient_unit: str | None, forces: bool
-) -> np.ndarray | None:
-    """The source's gradients in the data's unit per Angstrom, and in its order of atoms."""
-    if source.gradients is None:
-        return None
-    # Unnamed columns are in atomic units, as in QM-22, only beside energies in hartree.
-    length = source.gradient_length if data.unit == "hartree" else None
-    implied = f"{data.unit}/{length or length_unit or source.length_unit or 'Angstrom'}"
-    factor = gradient_conversion(gradient_unit or implied, data.unit)
-    return _reordered(source.gradients, data.orders) * (-factor if forces and not source.signed else factor)

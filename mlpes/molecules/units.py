@@ -1,33 +1,68 @@
-"""Units of energy and length (CODATA 2018)."""
-
-import re
+"""Units of energy, length and angle (CODATA 2018)."""
 
 from mlpes.errors import InputError
 
 BOHR = 0.529177210903  # Angstrom
 
+_HARTREE, _EV = 219474.6313632, 8065.543937349
 _WAVENUMBERS = {
-    "hartree": 219474.6313632,
-    "eV": 8065.543937349,
+    "hartree": _HARTREE,
+    "eV": _EV,
     "kcal/mol": 349.7550881443,
     "kJ/mol": 83.59347231651,
     "cm-1": 1.0,
+    "Ry": _HARTREE / 2,
+    "mEh": _HARTREE / 1e3,
+    "uEh": _HARTREE / 1e6,
+    "mRy": _HARTREE / 2e3,
+    "meV": _EV / 1e3,
+    "aJ": 50341.16567543,
+    "K": 0.6950348004861,
 }
 ENERGY_UNITS = tuple(_WAVENUMBERS)
-_SPELLINGS = {name.lower(): name for name in _WAVENUMBERS} | {
-    "hartrees": "hartree", "ha": "hartree", "eh": "hartree", "au": "hartree", "a.u.": "hartree",
-    "kcal": "kcal/mol", "kj": "kJ/mol", "cm^-1": "cm-1", "1/cm": "cm-1",
-}  # fmt: skip
-_LENGTHS = dict.fromkeys(("angstrom", "angstroms", "ang", "a", "å"), 1.0) | dict.fromkeys(
-    ("bohr", "a0", "au", "a.u."), BOHR
-)
+_OTHER_SPELLINGS = {
+    "hartree": "hartrees ha eh e_h au a.u. a.u",
+    "eV": "electronvolt electronvolts",
+    "kcal/mol": "kcal kcal/mole kcalmol",
+    "kJ/mol": "kj kj/mole kjmol",
+    "cm-1": "cm^-1 1/cm /cm cm1 wavenumber wavenumbers",
+    "Ry": "ryd rydberg rydbergs",
+    "mEh": "mha mh me_h mhartree millihartree millihartrees",
+    "uEh": "μeh μha uha microhartree microhartrees",
+    "mRy": "mryd",
+    "aJ": "attojoule",
+    "K": "kelvin",
+}
+ENERGY_SPELLINGS = {
+    spelling: name
+    for name in _WAVENUMBERS
+    for spelling in (name.lower(), *_OTHER_SPELLINGS.get(name, "").split())
+}
+_ANGSTROMS = {"Angstrom": 1.0, "bohr": BOHR, "pm": 0.01, "nm": 10.0}
+LENGTH_SPELLINGS = {
+    **dict.fromkeys(("angstrom", "angstroms", "ångström", "angs", "ang", "aa", "a", "å"), "Angstrom"),
+    **dict.fromkeys(("bohr", "bohrs", "a0", "a_0", "au", "a.u.", "a.u"), "bohr"),
+    "pm": "pm",
+    "nm": "nm",
+}
+ANGLE_SPELLINGS = {
+    **dict.fromkeys(("degree", "degrees", "deg", "°"), "degree"),
+    **dict.fromkeys(("radian", "radians", "rad"), "radian"),
+}
+
+
+class AssumedUnit(str):
+    """An energy unit that nobody has stated, such as a default. It must be verified before it is used."""
+
+
+ASSUMED_HARTREE = AssumedUnit("hartree")
 
 
 def energy_unit(spelling: str) -> str:
     """The standard name of an energy unit."""
-    if spelling.lower() not in _SPELLINGS:
+    if spelling.lower() not in ENERGY_SPELLINGS:
         raise InputError(f"unknown energy unit {spelling!r}; expected one of {', '.join(_WAVENUMBERS)}")
-    return _SPELLINGS[spelling.lower()]
+    return ENERGY_SPELLINGS[spelling.lower()]
 
 
 def conversion(source: str, target: str) -> float:
@@ -35,23 +70,16 @@ def conversion(source: str, target: str) -> float:
     return _WAVENUMBERS[energy_unit(source)] / _WAVENUMBERS[energy_unit(target)]
 
 
-def unit_in_name(name: str) -> str | None:
-    """The energy unit in a heading such as "E (kcal/mol)" or "energy_eV", if it has exactly one."""
-    words = re.findall(r"(?<![a-z])(?:hartree|ev|kcal|kj|cm\^?-1|eh|ha)(?=s?(?![a-z]))", name.lower())
-    units = {energy_unit(word) for word in words}
-    return units.pop() if len(units) == 1 else None
-
-
 def length_in_angstrom(spelling: str) -> float:
     """The size of a unit of length."""
-    if spelling.lower() not in _LENGTHS:
-        raise InputError(f"unknown length unit {spelling!r}; expected Angstrom or bohr")
-    return _LENGTHS[spelling.lower()]
+    if spelling.lower() not in LENGTH_SPELLINGS:
+        raise InputError(f"unknown length unit {spelling!r}; expected one of {', '.join(_ANGSTROMS)}")
+    return _ANGSTROMS[LENGTH_SPELLINGS[spelling.lower()]]
 
 
 def gradient_conversion(source: str, target: str) -> float:
     """The factor that turns a gradient in `source`, such as hartree/bohr, into `target` per Angstrom."""
     energy, _, length = ("hartree/bohr" if source.lower() in ("au", "a.u.") else source).rpartition("/")
-    if energy.lower() not in _SPELLINGS or length.lower() not in _LENGTHS:
+    if energy.lower() not in ENERGY_SPELLINGS or length.lower() not in LENGTH_SPELLINGS:
         raise InputError(f"unknown gradient unit {source!r}; expected one like hartree/bohr or eV/Angstrom")
     return conversion(energy, target) / length_in_angstrom(length)

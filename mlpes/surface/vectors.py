@@ -1,5 +1,6 @@
 """A model of the user's own input vectors, with no molecule behind it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,12 +15,13 @@ from mlpes.krr.settings import Settings
 
 @dataclass(frozen=True, eq=False)
 class VectorModel:
-    """Methods take input vectors (n, `width`)."""
+    """Methods take input vectors (n, `width`), whose entries have the names `columns` if they had any."""
 
     width: int
     regression: Regression
     info: dict[str, Any]
     is_correction: bool = False
+    columns: Sequence[str] = ()
 
     @property
     def held_out_errors(self) -> np.ndarray | None:

@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import mlpes
-from mlpes.molecules.reading import read_gradient_frames
+from mlpes.molecules.labels import read_gradient_frames
 from mlpes.molecules.writing import write_values, write_xyz
 
 DATA = "XYZfile=train.xyz Yfile=y.dat"

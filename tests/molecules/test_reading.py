@@ -177,8 +177,8 @@ def test_bare_energies_with_gradients_in_columns_5_to_7(saved):
         ("{k} {e}", "2", "hartree", False),
         ("Properties=species:S:1:pos:R:3:forces:R:3 Energy={e}", None, "eV", True),
         ("Properties=species:S:1:pos:R:3:forces:R:3 energy={e} unit=hartree", None, "hartree", True),
-        ("Properties=species:S:1:pos:R:3:forces:R:3 energy=1 ccsd={e}", "ccsd", "hartree", False),
-        ("Properties=species:S:1:pos:R:3:REF_forces:R:3 REF_energy={e}", "REF_energy", "hartree", True),
+        ("Properties=species:S:1:pos:R:3:forces:R:3 energy=1 ccsd={e}", "ccsd", "eV", False),
+        ("Properties=species:S:1:pos:R:3:REF_forces:R:3 REF_energy={e}", "REF_energy", "eV", True),
     ],
 )
 def test_which_unit_and_forces_go_with_a_name(saved, comment, key, unit, with_forces):
@@ -248,7 +248,7 @@ def test_hartree_under_the_name_energy_is_noticed(tmp_path, ch3cl):
     write_xyz(
         tmp_path / "a.xyz", ch3cl.numbers, ch3cl.xyz[:300], [f"energy={e}" for e in ch3cl.energies[:300]]
     )
-    with pytest.raises(InputError, match=r"far less .* Yunit=hartree"):
+    with pytest.raises(InputError, match=r"probably Yunit=hartree"):
         read(tmp_path / "a.xyz")
 
 

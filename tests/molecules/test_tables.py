@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mlpes.errors import InputError
-from mlpes.molecules.reading import read_gradient_frames, read_weights
+from mlpes.molecules.labels import read_gradient_frames, read_weights
 from mlpes.molecules.tables import read_column, read_indices, read_values, read_vectors
 
 VALUES = [-76.25, -76.5, 0.125]

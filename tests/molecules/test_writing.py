@@ -7,7 +7,7 @@ from hypothesis.extra.numpy import arrays
 from hypothesis.strategies import floats
 
 from mlpes.molecules import elements, writing
-from mlpes.molecules.reading import read_gradient_frames
+from mlpes.molecules.labels import read_gradient_frames
 from mlpes.molecules.tables import read_indices, read_values
 
 
@@ -55,4 +55,4 @@ def test_element_tables():
     np.testing.assert_allclose(
         elements.isotope_masses([6, 17, 1]), [12, 34.96885268, 1.00782503223], rtol=1e-9
     )
-    assert [elements.formula(z) for z in ([17, 1, 6, 1, 1], [8, 11, 1])] == ["CH3Cl", "HNaO"]
+    assert [elements.formula(z) for z in ([17, 1, 6, 1, 1], [8, 11, 1])] == ["CH3Cl", "NaOH"]

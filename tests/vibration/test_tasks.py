@@ -109,7 +109,7 @@ def test_tables_as_people_write_them(text, tmp_path):
     [
         ("1594.7 1590.1\n3657.1 3650.2\n", "compareKey"),
         ("v1 v2 E\n0 1 1594.7\n0.5 0 3657.1\n", "line 3: expected whole numbers"),
-        ("v2 n/a\nv1 3657.1\nv3 3755.9\n", "term value of v2"),
+        ("v2 n/a\nv1 3657.1\nv3 3755.9\n", "line 1: expected a finite number"),
         ("v2 1594.7\nv1*2 7201.5\n", "line 2: expected an assign"),
     ],
 )

@@ -13,14 +13,14 @@ from mlpes.cli.declare import (
     choice,
     restricted,
 )
-from mlpes.molecules.units import energy_unit
+from mlpes.molecules.units import ENERGY_UNITS, energy_unit
 
 _PICTURE = restricted(
     OUTPUT,
     "a file name that ends in .png, .pdf or .svg",
     lambda name: name.lower().endswith((".png", ".pdf", ".svg")),
 )
-ENERGY_UNIT = Kind("UNIT", "hartree, eV, kcal/mol, kJ/mol or cm-1", energy_unit)
+ENERGY_UNIT = Kind("UNIT", f"one of {', '.join(ENERGY_UNITS)}", energy_unit)
 
 EVERY_TASK = Group(
     "Every task",
@@ -36,8 +36,12 @@ EVERY_TASK = Group(
 
 MODEL_IN = Keyword("MLmodelIn", INPUT, "A saved model.")
 MODEL_OUT = Keyword("MLmodelOut", OUTPUT, "Save the model under exactly this name.")
-XYZ_FILE = Keyword("XYZfile", INPUT, "Geometries in Angstrom.")
+XYZ_FILE = Keyword("XYZfile", INPUT, "Geometries: XYZ, an archive, or a table of bond lengths and angles.")
 Y_FILE = Keyword("Yfile", INPUT, "Values, one for each geometry.")
 Y_KEY = Keyword("Ykey", TEXT, "The name of the values in the XYZ comment line, or their column in a table.")
-Y_UNIT = Keyword("Yunit", ENERGY_UNIT, "Unit of the values. Default: hartree, but eV for extended XYZ.")
+Y_UNIT = Keyword(
+    "Yunit",
+    ENERGY_UNIT,
+    "Unit of the values. Default: as the file says; else hartree (eV for extended XYZ), if the data agree.",
+)
 XYZ_UNIT = Keyword("XYZunit", choice("Angstrom", "bohr"), "Unit of the coordinates, if it is in doubt.")

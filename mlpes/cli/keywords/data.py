@@ -1,7 +1,7 @@
 """Keywords for the files that a surface is learned from, and for the estimates that it writes."""
 
-from mlpes.cli.declare import COUNT, FLAG, INPUT, OUTPUT, TEXT, Group, Keyword, Kind, listed
-from mlpes.cli.keywords.common import XYZ_FILE, XYZ_UNIT, Y_FILE, Y_KEY, Y_UNIT
+from mlpes.cli.declare import COUNT, FLAG, INPUT, INTEGER, OUTPUT, TEXT, Group, Keyword, Kind, listed
+from mlpes.cli.keywords.common import ENERGY_UNIT, XYZ_FILE, XYZ_UNIT, Y_FILE, Y_KEY, Y_UNIT
 from mlpes.cli.keywords.model import SIZE
 
 _INPUTS = Kind("FILE,...", "file names joined by commas", listed(INPUT).parse, "input")
@@ -12,15 +12,30 @@ X_OUT = Keyword("XfileOut", OUTPUT, "Write the classic descriptor, one vector a 
 SORTED_OUT = Keyword("XYZsortedFileOut", OUTPUT, "Write the geometries as sorted RE orders their atoms.")
 GRADIENT_FILE = Keyword("YgradXYZfile", INPUT, "Gradients (not forces), laid out like XYZ without elements.")
 
+TABLE = Group(
+    "Tables of bond lengths and angles",
+    (
+        Keyword(
+            "atoms",
+            TEXT,
+            "The atoms of a table of bond lengths and an angle: H,Br or H-O-H; Ar+HF for Jacobi coordinates.",
+        ),
+        Keyword("Zmatrix", INPUT, "A Z-matrix whose variables are the columns of the table of geometries."),
+        Keyword(
+            "Xcolumns",
+            listed(TEXT),
+            "The columns of XfileIn that are inputs, or those of a table of geometries that are coordinates. "
+            "Default: found by their names.",
+        ),
+    ),
+)
+
 POINTS = Group(
     "Points",
     (
         XYZ_FILE,
         XYZ_UNIT,
         X_FILE,
-        Keyword(
-            "Xcolumns", listed(TEXT), "The columns of XfileIn that are inputs. Default: all but the values."
-        ),
         Y_FILE,
         Y_KEY,
         Y_UNIT,
@@ -36,6 +51,12 @@ GRADIENTS = Group(
             "YgradUnit", TEXT, "Unit of the gradients, such as hartree/bohr. Default: Yunit per Angstrom."
         ),
         Keyword("YgradForces", FLAG, "The gradient file, or columns 5 to 7 of XYZfile, holds forces."),
+        Keyword(
+            "YgradKey",
+            TEXT,
+            "The name of the forces or gradients in XYZfile. Default: the one that goes with Ykey.",
+        ),
+        Keyword("YgradNegate", FLAG, "Reverse their sign, as for gradients that a file calls forces."),
     ),
 )
 
@@ -78,8 +99,24 @@ BASELINES = Group(
         Keyword(
             "baselineYkey", listed(TEXT), "As Ykey, for each cheaper level; it may replace baselineYfile."
         ),
+        Keyword("baselineYunit", listed(ENERGY_UNIT), "As Yunit, for each cheaper level."),
         Keyword("baselineXYZfile", _INPUTS, "Geometries of each cheaper level. Default: XYZfile."),
         Keyword("baselineYgradXYZfile", _INPUTS, "Gradients of each cheaper level."),
         Keyword("baselineNtrain", listed(SIZE), "Balanced points to take from each level. Default: all."),
     ),
 )
+
+_CHARGE = Keyword(
+    "charge", INTEGER, "The molecule's charge, for its formula. Default: that in XYZfile, or 0."
+)
+_READING_GEOMETRIES = (
+    "useMLmodel", "learningCurve", "sample", "XYZ2X", "completeGrid", "geomopt", "ts", "freq", "MD",
+    "makeGrid", "label",
+)  # fmt: skip
+
+EXTENDS = {
+    **dict.fromkeys(_READING_GEOMETRIES, (TABLE,)),
+    **dict.fromkeys(("createMLmodel", "estAccMLmodel"), (TABLE, _CHARGE)),
+    "vibLevels": (XYZ_UNIT, TABLE),
+    "analyze": (XYZ_UNIT, Keyword("YestKey", TEXT, "The column of YestFile, if it has several."), TABLE),
+}

@@ -94,8 +94,11 @@ def output_texts(
     data, baseline = points.molecules, points.baseline
     if "hessianEstFile" in run:  # First, since some kernels refuse it.
         yield "hessianEstFile", _hessian_text(model, points)
-    for name in run.given("YestFile", "YgradEstFile", "YuncertaintyFile"):
+    for name in run.given("YestFile", "YuncertaintyFile"):
         yield name, writing.value_text(estimates[OUTPUTS[name]])
+    if "YgradEstFile" in run:  # In the file's order of columns, unless Xcolumns lists them.
+        order = slice(None) if run.given("Xcolumns") else np.argsort(points.columns)
+        yield "YgradEstFile", writing.value_text(estimates["gradients"][:, order])
     if baseline is not None and "YestT" in run:
         yield "YestT", writing.value_text(estimates["values"] + baseline.values)
     if data is None:

@@ -1,20 +1,30 @@
 """The points that a run's keywords name, with their labels."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from mlpes.cli.geometries import file_layout
 from mlpes.cli.run import Run
 from mlpes.errors import InputError
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.elements import formula
-from mlpes.molecules.reading import geometry_parts, place_labels, read, read_geometries
-from mlpes.molecules.tables import read_column, read_table, read_vectors, value_column
-from mlpes.molecules.units import conversion
+from mlpes.molecules.labels import place_labels
+from mlpes.molecules.reading import geometry_parts, read, read_geometries
+from mlpes.molecules.tables import (
+    column_with_unit,
+    input_columns,
+    input_names,
+    matching_columns,
+    read_table,
+    require_no_missing_row,
+    value_column,
+)
+from mlpes.molecules.units import AssumedUnit, conversion
 
 _CORRECTION_KEYWORDS = ("Yb", "Yt", "YgradXYZb", "YgradXYZt", "YestT", "YgradXYZestT")
 
@@ -24,7 +34,8 @@ class Points:
     """Geometries (`molecules` is set) or input vectors. A missing label is NaN.
 
     Under deltaLearn the labels are differences, and `baseline` holds what they are added to.
-    `unit` is None for values that need not be energies.
+    `unit` is None for values that need not be energies. Vectors have the `names` of their `columns`, which
+    are positions in the file.
     """
 
     path: str
@@ -34,6 +45,8 @@ class Points:
     gradients: np.ndarray | None = None
     unit: str | None = None
     baseline: "Points | None" = None
+    columns: Sequence[int] = ()
+    names: Sequence[str] = ()
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -73,7 +86,7 @@ class Points:
         """One line for the report, on a file of which these points may be a part."""
         width = self.inputs.shape[1]
         what = (
-            f"geometries of {formula(self.molecules.numbers)}"
+            f"geometries of {formula(self.molecules.numbers, self.molecules.charge)}"
             if self.molecules
             else f"vectors of length {width}"
         )
@@ -89,7 +102,7 @@ def read_points(
 ) -> Points:
     """Read the points; for `training` they need labels, which may cover just `rows`.
 
-    With a `model`, atoms are put in its order and labels in its unit.
+    With a `model`, atoms or columns are put in its order, and labels in its unit.
     """
     if run.given("XYZfile") and run.given("XfileIn"):
         raise run.error("XfileIn", "give XYZfile or XfileIn, not both")
@@ -107,14 +120,16 @@ def _read(run: Run, values: str, gradients: str, needed: bool, rows: np.ndarray 
     if run.given("XfileIn"):
         for name in run.given(gradients, "weightsFile", "XYZtrainOut", "XfileOut", "XYZsortedFileOut"):
             raise run.error(name, f"{name} needs geometries (XYZfile), not XfileIn")
-        return _read_vectors(run, values, needed, rows)
+        return _read_vectors(run, values, needed, rows, model)
     path, shared = _geometry_file(run, model)
     if not (needed or run.given(values, gradients, "Ykey")):
         data = read_geometries(path, **shared)
         return Points(path, data.xyz, data)
     value_file, unit = run.get(values), run["Yunit"]
-    if unit is None and model is not None and value_file and model.unit != "hartree":
-        unit = read_column(value_file, run["Ykey"])[1] or model.unit
+    if unit is None and model is not None and value_file:
+        unit = AssumedUnit(model.unit)
+        if model.is_correction and values == "Yfile":  # Differences cannot verify a unit.
+            unit = str(column_with_unit(read_table(value_file), run["Ykey"], strict=True)[1] or unit)
     data = read(
         path,
         value_file,
@@ -122,12 +137,16 @@ def _read(run: Run, values: str, gradients: str, needed: bool, rows: np.ndarray 
         key=run["Ykey"],
         unit=unit,
         gradient_unit=run.get("YgradUnit"),
+        gradient_key=run.get("YgradKey"),
         forces=bool(run.get("YgradForces")),
+        negate_gradients=bool(run.get("YgradNegate")),
         weights=run.get("weightsFile"),
         rows=rows,
         require_labels=needed,
         **shared,
     )
+    if "charge" in run:
+        data = replace(data, charge=run["charge"])
     return Points(path, data.xyz, data, data.energies, data.gradients, data.unit)
 
 
@@ -146,26 +165,33 @@ def _geometry_file(run: Run, model: Any) -> tuple[str, dict[str, Any]]:
     path = run["XYZfile"]
     if os.path.isdir(path):
         raise run.error("XYZfile", f"XYZfile={path} is a folder; a surface needs one file of geometries")
-    return path, {"length_unit": run["XYZunit"], "like": model, "limit": run["Nuse"]}
+    return path, {**file_layout(run), "like": model, "limit": run["Nuse"]}
 
 
-def _read_vectors(run: Run, values: str, needed: bool, rows: np.ndarray | None) -> Points:
+def _read_vectors(run: Run, values: str, needed: bool, rows: np.ndarray | None, model: Any) -> Points:
     path, limit, key = run["XfileIn"], run["Nuse"], run.get("Ykey")
     value_file = run.get(values) or (path if needed or key else None)
     one_table = value_file is not None and os.path.samefile(value_file, path)
+    table, chosen = read_table(path), run.get("Xcolumns")
     if one_table and key is None:
-        table = read_table(path)
         if not table.names or len(table.numeric) < 2:
             raise run.error("XfileIn", "no values are given; add Yfile=, or Ykey= for a column of XfileIn")
         key = str(value_column(table, None) + 1)
-    x = read_vectors(path, run.get("Xcolumns"), key if one_table else None)
+    columns = input_columns(table, chosen, key if one_table else None)
+    if model is not None:
+        columns = matching_columns(table, model.columns, columns, chosen is not None)
+    x = table.numbers(columns)
     if limit is not None and len(x) < limit:
         raise InputError(f"{len(x)} vectors, fewer than Nuse={limit}", path)
+    points = Points(path, x[:limit], columns=columns, names=input_names(table, columns))
     if value_file is None:
-        return Points(path, x[:limit])
-    listed, stated = read_column(value_file, key)
-    y = place_labels(listed, "values", value_file, len(x[:limit]), path, rows, limit)
-    return Points(path, x[:limit], values=y, unit=run["Yunit"] or stated)
+        return points
+    labels = table if one_table else read_table(value_file)
+    listed, stated = column_with_unit(labels, key, strict=False)
+    if rows is None or len(rows) != len(listed):
+        require_no_missing_row(labels, len(x), path)
+    y = place_labels(listed, "values", value_file, len(points), path, rows, limit)
+    return replace(points, values=y, unit=run["Yunit"] or (stated and str(stated)))
 
 
 def _read_correction(run: Run, training: bool, rows: np.ndarray | None, model: Any) -> Points:
@@ -194,12 +220,10 @@ def _read_correction(run: Run, training: bool, rows: np.ndarray | None, model: A
 
 def read_matching(run: Run, path: str, data: Dataset, limit: int | None = None) -> np.ndarray:
     """Further geometries of the molecule in `data`, in its order of atoms."""
-    other = read_geometries(path, length_unit=run["XYZunit"], limit=limit)
+    other = read_geometries(path, limit=limit, **file_layout(run))
     if np.array_equal(other.numbers, data.numbers):
         return other.xyz
-    return read_geometries(
-        path, length_unit=run["XYZunit"], limit=limit, like=template(data, other, path)
-    ).xyz
+    return read_geometries(path, limit=limit, like=template(data, other, path), **file_layout(run)).xyz
 
 
 def template(data: Dataset, other: Dataset, path: str) -> Any:

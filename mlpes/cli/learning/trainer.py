@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 import mlpes
+from mlpes.cli.geometries import advising, file_layout
 from mlpes.cli.keywords.data import BASELINES
 from mlpes.cli.learning.chooser import NOTHING, Chooser
 from mlpes.cli.learning.options import fit_options, searches
@@ -14,6 +15,7 @@ from mlpes.cli.learning.subsets import Split, with_validation
 from mlpes.cli.run import Run
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.reading import read
+from mlpes.molecules.units import AssumedUnit
 from mlpes.sampling.choosing import sample
 from mlpes.sampling.splits import count_of
 
@@ -53,7 +55,8 @@ class Trainer:
 
             assert points.values is not None
             x, y = points.inputs[split.train], points.values[split.train]
-            return fit_vectors(x, y, options, run["Nperm"] or 1, options.correction)
+            model = fit_vectors(x, y, options, run["Nperm"] or 1, options.correction)
+            return replace(model, columns=points.names)
         if not self.baselines:
             return mlpes.fit(points.dataset(split.train), options)
         cheaper = [self._baseline_points(level, split.train) for level in range(len(self.baselines))]
@@ -88,17 +91,23 @@ class Trainer:
         ]
         how = {
             "key": self._of_level("baselineYkey", level),
-            "unit": run["Yunit"],
-            "length_unit": run["XYZunit"],
+            # Yunit speaks of the target, so a cheaper level must confirm it or state its own.
+            "unit": self._of_level("baselineYunit", level) or (run["Yunit"] and AssumedUnit(run["Yunit"])),
+            **file_layout(run),
             "limit": None if own else run["Nuse"],
             "require_labels": True,
         }
         if files[2] is not None:
-            how |= {"gradient_unit": run["YgradUnit"], "forces": run["YgradForces"]}
-        data = read(*files, **how)
+            how |= {
+                "gradient_unit": run["YgradUnit"],
+                "forces": run["YgradForces"],
+                "negate_gradients": run["YgradNegate"],
+            }
+        with advising(Yunit="baselineYunit", Ykey="baselineYkey", Yfile="baselineYfile"):
+            data = read(*files, **how)
         if not np.array_equal(data.numbers, target.numbers):
             data = read(*files, like=template(target, data, files[0]), **how)
-        size = self._of_level("baselineNtrain", level)
+        data, size = replace(data, charge=target.charge), self._of_level("baselineNtrain", level)
         if size is not None and not 1 <= count_of(size, len(data)) <= len(data):
             raise run.error("baselineNtrain", f"cannot take {size:g} of the {len(data)} points in {files[0]}")
         run.say(f"Cheaper level {level + 1}: {files[1] or files[0]}, {len(data):,} points in {data.unit}")

@@ -2,13 +2,16 @@
 
 import numpy as np
 
+from mlpes.cli.geometries import advising, file_layout
 from mlpes.cli.learning.estimates import Estimates
 from mlpes.cli.learning.points import Points
 from mlpes.cli.learning.report import report_errors
 from mlpes.cli.run import Run
 from mlpes.errors import InputError
-from mlpes.molecules.reading import read, read_gradient_frames
-from mlpes.molecules.tables import read_column, read_values
+from mlpes.molecules.labels import read_gradient_frames
+from mlpes.molecules.reading import read
+from mlpes.molecules.tables import read_column
+from mlpes.molecules.units import conversion
 
 
 def analyze(run: Run) -> None:
@@ -16,7 +19,10 @@ def analyze(run: Run) -> None:
     values = gradients = unit = None
     if "YestFile" in run:
         values, unit, source = _reference_values(run)
-        values, estimates["values"] = _paired(run, values, source, read_values(run["YestFile"]), "YestFile")
+        with advising(Ykey="YestKey"):
+            found, own = read_column(run["YestFile"], run["YestKey"])
+        found = found * (conversion(own, run["Yunit"] or unit or "hartree") if own else 1)
+        values, estimates["values"] = _paired(run, values, source, found, "YestFile")
     if "YgradXYZestFile" in run:
         if "YgradXYZfile" not in run:
             raise run.error("YgradXYZestFile", "YgradXYZestFile needs YgradXYZfile to be compared with")
@@ -44,7 +50,9 @@ def _reference_values(run: Run) -> tuple[np.ndarray, str | None, str]:
     if "Yfile" in run:
         return *read_column(run["Yfile"], run["Ykey"]), run["Yfile"]
     if "XYZfile" in run:
-        data = read(run["XYZfile"], key=run["Ykey"], unit=run["Yunit"], require_labels=True)
+        data = read(
+            run["XYZfile"], key=run["Ykey"], unit=run["Yunit"], require_labels=True, **file_layout(run)
+        )
         if data.energies is not None:
             return data.energies, data.unit, run["XYZfile"]
     raise run.error("YestFile", "YestFile needs Yfile to be compared with")

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from mlpes.cli.geometries import file_layout
 from mlpes.cli.run import Run
 from mlpes.cli.tasks.on_surface import load_surface
 from mlpes.molecules.elements import atom_names
 from mlpes.molecules.reading import read
 from mlpes.molecules.tables import read_indices
-from mlpes.molecules.writing import write_text, write_xyz
+from mlpes.molecules.writing import energy_fields, write_text, write_xyz
 from mlpes.vibration.grid import CompletedGrid, complete_grid
 
 
@@ -18,8 +19,8 @@ def write_completed_grid(run: Run) -> None:
     surface = load_surface(run)
     rows = read_indices(run["iTrainIn"]) if "iTrainIn" in run else None
     grid = read(
-        run["XYZfile"], run["Yfile"], key=run["Ykey"], unit=run["Yunit"], length_unit=run["XYZunit"],
-        rows=rows, like=surface, require_labels=True,
+        run["XYZfile"], run["Yfile"], key=run["Ykey"], unit=run["Yunit"], rows=rows, like=surface,
+        require_labels=True, **file_layout(run),
     )  # fmt: skip
     if rows is not None and grid.energies is not None:
         rows = read_indices(run["iTrainIn"], len(grid))  # Only now can their range be checked.
@@ -42,7 +43,7 @@ def _write(path: str, completed: CompletedGrid) -> None:
     assert data.energies is not None
     labels = list(zip(data.energies.tolist(), completed.sources.tolist()))
     if not path.lower().removesuffix(".gz").endswith(".csv"):
-        comments = [f"energy={energy!r} unit={data.unit} source={source}" for energy, source in labels]
+        comments = [f"{energy_fields(energy, data.unit)} source={source}" for energy, source in labels]
         write_xyz(path, data.numbers, data.xyz, comments)
         return
     columns = [f"{atom}_{axis}" for atom in atom_names(data.numbers) for axis in "xyz"]

@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from mlpes.cli.geometries import file_layout
 from mlpes.cli.run import Run
 from mlpes.cli.tasks.on_surface import chosen_masses, energy_comments, file_order, load_surface
 from mlpes.errors import FitError
 from mlpes.files import atomic_write
 from mlpes.molecules.dataset import Dataset
-from mlpes.molecules.reading import read_geometries, read_gradient_frames
+from mlpes.molecules.labels import read_gradient_frames
+from mlpes.molecules.reading import read_geometries
 from mlpes.molecules.units import conversion
 from mlpes.molecules.writing import gradient_text, value_text, write_gradients, write_xyz, xyz_text
 from mlpes.simulation.dynamics import Andersen, NoseHoover, Stretch, random_velocities, run_dynamics
@@ -34,7 +36,7 @@ def dynamics(run: Run) -> None:
     if "trajH5MDout" in run:
         run.note(f"trajH5MDout is not written: mlpes writes no H5MD. {paths['xyz']} has the trajectory.")
     surface = load_surface(run)
-    data = read_geometries(run["initXYZ"], length_unit=run["XYZunit"], like=surface)
+    data = read_geometries(run["initXYZ"], like=surface, **file_layout(run))
     if len(data) > 1:
         raise run.error("initXYZ", f"{run['initXYZ']} has {len(data)} geometries; MD starts from one")
     masses, order = chosen_masses(run, data)[0], file_order(data, 0)

@@ -88,7 +88,7 @@ def _points_for(run: Run, model: Any, training: bool) -> Points:
     if bool(run.given("XYZfile")) != surface:
         wanted, kind = ("XYZfile", "geometries") if surface else ("XfileIn", "vectors")
         raise run.error("MLmodelIn", f"the model was trained on {kind}, so it needs {wanted}")
-    points = read_points(run, training=training, model=model if surface else None)
+    points = read_points(run, training=training, model=model)
     if not surface and points.inputs.shape[1] != model.width:
         raise InputError(
             f"vectors of length {points.inputs.shape[1]}, but the model takes {model.width}", points.path
