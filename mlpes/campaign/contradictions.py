@@ -59,7 +59,7 @@ def _fit_without(
         usable &= ~np.isnan(values)
         usable[[index for owner, index in left_out if owner == method]] = False
         rows.append(np.flatnonzero(usable))
-        sets.append(Dataset(grid.numbers, grid.xyz[usable], values[usable]))
+        sets.append(replace(grid[usable], energies=values[usable], unit="hartree", length_unit="Angstrom"))
     return fit_delta(sets) if len(sets) > 1 else fit(sets[0]), rows
 
 

@@ -168,4 +168,5 @@ def _cheap_surface(
     sample = drawn[balanced(numbers, drawn, min(len(drawn), _CHECKS_PER_COORDINATE * len(arms) // 2))]
     xyz = np.concatenate([[minimum.xyz], *(arm_geometries(minimum.zmatrix, arm)[1:] for arm in arms), sample])
     heights = np.concatenate([[0], *(arm.energies[1:] for arm in arms), energies(sample) - minimum.energy])
-    return fit(Dataset(numbers, xyz, heights, unit="cm-1")[~np.isnan(heights)]).energies
+    data = Dataset(numbers, xyz, heights, unit="cm-1", length_unit="Angstrom")
+    return fit(data[~np.isnan(heights)]).energies

@@ -8,7 +8,8 @@ from mlpes.krr.kernels import Kernel
 from mlpes.krr.layer import Recipe, fit_stably
 from mlpes.krr.system import IGNORED
 from mlpes.krr.term import Term
-from mlpes.molecules.units import BOHR, conversion
+from mlpes.molecules.dataset import Dataset
+from mlpes.molecules.units import gradient_conversion
 from mlpes.surface.level import Examples
 from mlpes.surface.options import FitOptions
 from mlpes.threads import serial_blas
@@ -18,7 +19,7 @@ _TOLERANCE = 1.45  # the smallest real mistake, bohr for Angstrom, is a factor o
 _LEAST_CORRELATION, _STANDARD_ERRORS = 0.8, 4
 
 
-def require_consistent_gradients(numbers: np.ndarray, examples: Examples, unit: str) -> None:
+def require_consistent_gradients(numbers: np.ndarray, examples: Examples, data: Dataset) -> None:
     """Integrate some of the gradients with a rough model, and compare the result with the energies.
 
     Only a clear proportion other than one is refused, since a poor match may be the rough model's fault.
@@ -50,19 +51,26 @@ def require_consistent_gradients(numbers: np.ndarray, examples: Examples, unit: 
     if correlation > _LEAST_CORRELATION and not plausible:
         raise InputError(
             f"the gradients contradict the energies, which change {factor:.3g} times as fast as they say; "
-            f"{_likely_cause(factor, unit)}"
+            f"{_likely_cause(factor, data)}"
         )
 
 
-def _likely_cause(factor: float, unit: str) -> str:
-    causes = ["they look like forces, which have the opposite sign (YgradForces)"] * (factor < 0)
+def _likely_cause(factor: float, data: Dataset) -> str:
+    """The remedy is a keyword for gradients from a file, and a factor for arrays."""
+    reading, causes = data.gradient_reading, []
+    if factor < 0:
+        causes.append(
+            f"they have the opposite sign ({reading.sign_remedy if reading else 'are they forces?'})"
+        )
     if not 1 / _TOLERANCE < abs(factor) < _TOLERANCE:
+        taken = reading.unit if reading else f"{data.unit}/Angstrom"
         factors = {
-            f"{energy}/{length}": conversion(energy, unit) / size
-            for energy in ("hartree", "eV", "kcal/mol", "kJ/mol", "cm-1")
-            for length, size in (("Angstrom", 1.0), ("bohr", BOHR))
+            name: gradient_conversion(name, data.unit) / gradient_conversion(taken, data.unit)
+            for energy in (data.unit, "hartree", "eV", "kcal/mol", "kJ/mol", "cm-1")
+            for name in (f"{energy}/Angstrom", f"{energy}/bohr")
         }
         nearest = min(factors, key=lambda name: abs(np.log(factors[name] / abs(factor))))
-        guess = f" (YgradUnit={nearest} would fit)" if 0.8 < factors[nearest] / abs(factor) < 1.25 else ""
-        causes.append(f"their unit is not the {unit}/Angstrom that they were taken to have{guess}")
+        remedy = f"YgradUnit={nearest}" if reading else f"a factor of {factors[nearest]:.9g} for {nearest}"
+        guess = f" ({remedy} would fit)" if 0.8 < factors[nearest] / abs(factor) < 1.25 else ""
+        causes.append(f"their unit is not the {taken} that they were taken to have{guess}")
     return ", and ".join(causes)

@@ -11,6 +11,7 @@ import numpy as np
 from mlpes.errors import InputError
 from mlpes.krr.system import require_room
 from mlpes.molecules.dataset import Dataset
+from mlpes.molecules.unit_checks import with_verified_units
 from mlpes.molecules.units import conversion, energy_unit
 from mlpes.surface.checks import check_training_data, checked_permutations
 from mlpes.surface.classic import fit_classic
@@ -30,9 +31,10 @@ def fit(data: Dataset, options: FitOptions | None = None, **keywords: Any) -> Su
     options = replace(options or FitOptions(), **keywords)
     numbers = np.asarray(data.numbers)
     examples, learn = _examples(data, options)
+    data = with_verified_units(data, options.correction)
     options = replace(options, learn=learn, permutations=checked_permutations(numbers, options.permutations))
     require_room(len(data) + int(examples.sloped.sum()) * examples.freedom)
-    require_consistent_gradients(numbers, examples, data.unit)
+    require_consistent_gradients(numbers, examples, data)
     lowest = examples.xyz[_lowest(data, examples)]
     if options.classic:
         level, permutations, summary = fit_classic(numbers, examples, options, lowest)
@@ -59,13 +61,14 @@ def fit_delta(levels: Sequence[Dataset], options: FitOptions | None = None, **ke
     if len(levels) < 2:
         raise InputError("delta-learning needs a baseline and at least one costlier level")
     options = replace(options or FitOptions(), **keywords)
-    levels = [_in_unit(level, levels[-1].unit) for level in levels]
     for number, level in enumerate(levels, 1):
         if not np.array_equal(level.numbers, levels[0].numbers):
             raise InputError(f"level {number} has other atoms, or another order of them, than level 1")
         if level.energies is None:
             raise InputError(f"level {number} has no energies")
         check_training_data(level, "values")
+    levels = [with_verified_units(level) for level in levels]
+    levels = [_in_unit(level, levels[-1].unit) for level in levels]
     # Held-out sets are indices into the costliest level.
     unsplit = options if isinstance(options.validation, int | str) else replace(options, validation=None)
     model = fit(levels[0], unsplit)
