@@ -7,6 +7,7 @@ import numpy as np
 from mlpes.campaign.choice import METHOD_NAMES, choose_method
 from mlpes.campaign.labelling import Calculations, Labels, core_time
 from mlpes.campaign.method import Method
+from mlpes.cli.geometries import file_layout
 from mlpes.cli.run import Run
 from mlpes.cli.tasks.jobs import chosen_engine, only_looks, report_failures
 from mlpes.errors import FitError, InputError
@@ -34,7 +35,7 @@ def make_grid(run: Run) -> None:
     """Draw a grid about the minimum nearest to a rough geometry."""
     from mlpes.campaign import grid as grids
 
-    start, method = read_geometries(run["XYZfile"], length_unit=run["XYZunit"]), _method(run)
+    start, method = read_geometries(run["XYZfile"], **file_layout(run)), _method(run)
     if len(start) > 1:
         raise run.error("XYZfile", f"makeGrid starts from one geometry, but the file has {len(start):,}")
     sizes = {"points": run["Npoints"], "max_energy": run["maxEnergy"], "seed": run["seed"]}
@@ -78,7 +79,7 @@ def _geometries(run: Run) -> Any:
     except InputError:
         frames = []  # Another format, or a fault that the data set's reader names.
     if len({frame.numbers.tobytes() for frame in frames}) < 2:
-        return read_geometries(path, length_unit=unit)
+        return read_geometries(path, **file_layout(run))
     for frame in frames:
         if is_periodic(frame.comment):
             raise InputError("periodic cells are not supported; mlpes labels molecules", path, frame.line + 1)
