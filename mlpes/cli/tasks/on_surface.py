@@ -20,7 +20,8 @@ def load_surface(run: Run, keyword: str = "MLmodelIn") -> "Surface":
 
     surface = load(run[keyword])
     if not isinstance(surface, Surface):
-        raise run.error(keyword, f"{run.task.name} needs a surface that was trained on geometries")
+        remedy = "for a table of bond lengths and angles, train with XYZfile= and atoms= or Zmatrix="
+        raise run.error(keyword, f"{run.task.name} needs a surface that was trained on geometries; {remedy}")
     with run.blaming(keyword):
         surface.require_whole(run.task.name)
     return surface

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from mlpes.cli.geometries import file_layout
 from mlpes.cli.run import Run
 from mlpes.cli.tasks.harmonic import frequency_options, report_frequencies
 from mlpes.cli.tasks.on_surface import energy_comments, file_order, load_surface, note_outside
@@ -29,7 +30,7 @@ def find_transition_states(run: Run) -> None:
 
 def frequencies(run: Run) -> None:
     surface = load_surface(run)
-    data = read_geometries(run["XYZfile"], length_unit=run["XYZunit"], like=surface)
+    data = read_geometries(run["XYZfile"], like=surface, **file_layout(run))
     options = frequency_options(run, data)
     run.results["unit"] = surface.unit
     run.results["geometries"] = [
@@ -40,7 +41,7 @@ def frequencies(run: Run) -> None:
 
 def _optimise_all(run: Run, saddle: bool) -> None:
     surface = load_surface(run)
-    data = read_geometries(run["XYZfile"], length_unit=run["XYZunit"], like=surface)
+    data = read_geometries(run["XYZfile"], like=surface, **file_layout(run))
     options = frequency_options(run, data) if run["freq"] else None
     paths = [f"opttraj{frame + 1}.xyz" for frame in range(len(data))] if run["dumpOptTrajs"] else []
     for path in paths:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mlpes.cli.geometries import file_layout
 from mlpes.cli.run import Run
 from mlpes.cli.tasks.on_surface import load_surface
 from mlpes.molecules.elements import atom_names, formula, isotope_masses
@@ -52,7 +53,7 @@ def compute_levels(
         raise run.error("masses", f"{len(run['masses'])} masses are given for the atoms {names}")
     atoms = None
     if "startXYZ" in run:
-        start = read_geometries(run["startXYZ"], like=surface, limit=1)
+        start = read_geometries(run["startXYZ"], like=surface, limit=1, **file_layout(run))
         atoms = SimpleNamespace(numbers=surface.numbers, positions=start.xyz[0])
     tolerance = _QUICK if run["quick"] else run["tolerance"]
     return vibrational_levels(
