@@ -5,7 +5,7 @@ which finds the old one's calculations in the folder wherever method and geometr
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -84,7 +84,9 @@ class Study:
     def grid(self) -> Dataset:
         """The geometries that points are chosen from."""
         assert self._grid is not None
-        return self._grid
+        return replace(
+            self._grid, charge=self.campaign.methods[-1].identity.get("charge") or self._grid.charge
+        )
 
     def make_grid(self, retry_failed: bool, say: Callable[[str], None]) -> None:
         """Make and store the grid, unless there is one."""

@@ -204,7 +204,11 @@ def _geometries(source: Source, length_unit: str | None, like: Molecule | None, 
     settled = length_unit is not None or (like is not None and not has_usual_bond(numbers, like.reference))
     xyz = np.ascontiguousarray(_reordered(xyz, orders))
     return Dataset(
-        numbers, xyz, orders=orders, length_unit="Angstrom" if settled else None, charge=source.charge
+        numbers,
+        xyz,
+        orders=orders,
+        length_unit="Angstrom" if settled else None,
+        charge=source.charge or getattr(like, "charge", 0),
     )
 
 

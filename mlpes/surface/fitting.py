@@ -46,6 +46,7 @@ def fit(data: Dataset, options: FitOptions | None = None, **keywords: Any) -> Su
         "model": "KREG" if options.classic else "automatic",
         "summary": [*summary, *level.regression.remarks()],
         "learned": learn,
+        "charge": data.charge,
         "layers": level.regression.reports,
         "checksum": _checksum(numbers, examples),
     }

@@ -36,7 +36,17 @@ class Surface:
     is_correction: bool = False
 
     def __repr__(self) -> str:
-        return f"<Surface of {formula(self.numbers)}: {self.info['model']}, {len(self.training_xyz)} points>"
+        return f"<Surface of {self.formula}: {self.info['model']}, {len(self.training_xyz)} points>"
+
+    @property
+    def charge(self) -> int:
+        """The charge that the training data stated, else 0."""
+        return self.info.get("charge", 0)
+
+    @property
+    def formula(self) -> str:
+        """The molecule's formula, such as H3+."""
+        return formula(self.numbers, self.charge)
 
     @property
     def training_xyz(self) -> np.ndarray:

@@ -47,7 +47,7 @@ def campaign(run: Run) -> None:
     if result.levels is not None:
         from mlpes.cli.tasks.vibration import report_levels
 
-        report_levels(run, result.levels)
+        report_levels(run, result.levels, charge=result.surface.charge)
     elif "plotOut" in run:
         with run.figure() as (axes,):
             axes.loglog([entry[0] for entry in sizes], [change or math.nan for change in changes], "o-")

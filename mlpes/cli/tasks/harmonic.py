@@ -46,7 +46,8 @@ def report_frequencies(
     if chosen["ase.linear"] not in (None, str(int(modes.linear))):
         shape = "linear" if modes.linear else "not linear"
         raise run.error("ase.linear", f"geometry {frame + 1} is {shape}; leave ase.linear out")
-    multiplicity = chosen["multiplicities"] or 1 + int(data.numbers.sum() - (chosen["charges"] or 0)) % 2
+    charge = data.charge or surface.charge if chosen["charges"] is None else chosen["charges"]
+    multiplicity = chosen["multiplicities"] or 1 + int(data.numbers.sum() - charge) % 2
     gas = thermochemistry(
         modes, run["temperature"], run["pressure"], multiplicity, chosen["ase.symmetrynumber"]
     )

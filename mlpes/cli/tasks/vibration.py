@@ -39,7 +39,7 @@ def vib_levels(run: Run) -> None:
     max_energy = run["maxEnergy"] or (None if table is None else round(1.05 * table.energies.max() + 50))
     levels = compute_levels(run, surface, max_energy)
     reference = table if second is None else compute_levels(run, second, levels.max_energy, like=levels)
-    report_levels(run, levels, reference)
+    report_levels(run, levels, reference, surface.charge)
 
 
 def compute_levels(
@@ -67,11 +67,13 @@ def compute_levels(
     )
 
 
-def report_levels(run: Run, levels: "Levels", reference: "Levels | Observed | None" = None) -> None:
+def report_levels(
+    run: Run, levels: "Levels", reference: "Levels | Observed | None" = None, charge: int = 0
+) -> None:
     """Print the levels, beside the `reference` if there is one, and write the table, JSON and plot."""
     from mlpes.vibration.comparison import compare_levels
 
-    _report_modes(run, levels)
+    _report_modes(run, levels, charge)
     comparison = None if reference is None else compare_levels(levels, reference)
     headers, rows = _table(levels, comparison)
     run.say(f"\nZero-point energy: {levels.zero_point:.4f} cm-1, estimated error {levels.errors[0]:.2g}")
@@ -81,7 +83,7 @@ def report_levels(run: Run, levels: "Levels", reference: "Levels | Observed | No
     run.results.update({name: getattr(levels, name) for name in _RESULTS})
     run.results["modes"] = [vars(mode) for mode in levels.modes]
     if run.get("levelsOut"):
-        title = f"# {formula(levels.numbers)}, J = 0, cm-1. Zero point {levels.zero_point:.4f}\n"
+        title = f"# {formula(levels.numbers, charge)}, J = 0, cm-1. Zero point {levels.zero_point:.4f}\n"
         write_text(run["levelsOut"], [title, *(",".join(row) + "\n" for row in [headers, *rows])])
     if comparison is not None:
         _report_comparison(run, comparison, reference)
@@ -90,9 +92,9 @@ def report_levels(run: Run, levels: "Levels", reference: "Levels | Observed | No
             _plot(axes[0], levels, comparison)
 
 
-def _report_modes(run: Run, levels: "Levels") -> None:
+def _report_modes(run: Run, levels: "Levels", charge: int) -> None:
     masses = ", ".join(f"{name} {mass:.6f}" for name, mass in zip(atom_names(levels.numbers), levels.masses))
-    run.say(f"Vibrational levels of {formula(levels.numbers)} (J = 0), in cm-1. Masses: {masses}")
+    run.say(f"Vibrational levels of {formula(levels.numbers, charge)} (J = 0), in cm-1. Masses: {masses}")
     ratios = levels.masses / isotope_masses(levels.numbers)
     for name, mass, ratio in zip(atom_names(levels.numbers), levels.masses, ratios):
         if not 0.7 < ratio < (3.1 if mass < 3.1 else 1.4):

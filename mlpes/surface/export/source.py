@@ -12,7 +12,7 @@ from mlpes import __version__
 from mlpes.errors import InputError
 from mlpes.files import FilePath
 from mlpes.molecules.bonds import spread_sample
-from mlpes.molecules.elements import SYMBOLS, formula
+from mlpes.molecules.elements import SYMBOLS
 from mlpes.molecules.units import energy_unit
 from mlpes.molecules.writing import write_text
 from mlpes.surface.export import routines
@@ -168,7 +168,7 @@ def _callees_first(functions: list[ast.FunctionDef], name: str) -> list[ast.Func
 def _heading(language: Language, surface: Surface, name: str, usage: str, check: float) -> list[str]:
     unit, symbols = energy_unit(surface.unit), [SYMBOLS[z] for z in surface.numbers]
     lines = [
-        f"The potential energy surface of {formula(surface.numbers)}, learned from "
+        f"The potential energy surface of {surface.formula}, learned from "
         f"{len(surface.training_xyz)} geometries and written by mlpes {__version__}.",
         "",
         f"Atom order: {' '.join(symbols)}",
