@@ -28,6 +28,12 @@ _QUALIFIER = re.compile(
     r"hf|scf|mp\d|cc|ci\b|cis|cas|dft|lyp|pbe|xtb|def2|sto-|cbs|f12|\d-\d+1|tot|rel|abs|corr|elec|obs|exp|calc"
     r"|ref|pred|fit|min|ab initio|pot|state|singlet|doublet|triplet|theta|phi|\b(?:[qrxt]\d*|v\d*)\b"
 )
+# Only after such a name is an unknown word taken for a unit; after a method's it is an option or a basis.
+_QUANTITY = re.compile(
+    r"(?:total |relative |potential )?(?:[dΔ]?[evu](?:_?(?:tot|rel|pot))?|energy|energies|potential|obs\w*)"
+    r"\s*[(\[{/]",
+    re.IGNORECASE,
+)
 _ACRONYM = re.compile(r"[A-Z].*[A-Z\d]|\d.*[A-Z]|^\W*\d+\W*$|^[A-GI-Z]$")
 
 
@@ -81,7 +87,7 @@ def energy_unit_in(heading: str, path: FilePath, remedy: str = "state it with Yu
             foreign = re.match(r"(?:[x×*] ?)?1(?:0|e)|\S+/(?:atom|mol)", text) is not None
         else:
             named = _QUALIFIER.search(text) or _ACRONYM.search(place) or text in LENGTH_SPELLINGS
-            foreign = not named and text not in ANGLE_SPELLINGS and len(text.split()) < 3
+            foreign = not named and _QUANTITY.match(heading) is not None and len(text.split()) < 3
         if foreign or (unit is None and _PHYSICAL_UNIT.search(text)):
             raise _unknown(place, heading, path, remedy)
     found = _PHYSICAL_UNIT.search(_AMOUNT.sub("", _plain(heading)).replace("_", " "))
@@ -129,4 +135,4 @@ def _plain(text: str) -> str:
     text = unicodedata.normalize("NFKC", text).lower().replace("−", "-").replace("–", "-")
     text = re.sub(r"\$?(?:\^|\*\*)[{(]?-1[})]?\$?", "-1", text)
     text = re.sub(r"(kcal|kj)[ ·.*_]*(?:mol ?-1|(?:/|per)[ _]*mole?)", r"\1/mol", text)
-    return re.sub(r"cm -1", "cm-1", text).strip().removeprefix("in ")
+    return re.sub(r"cm[ _]-?1\b", "cm-1", text).strip().removeprefix("in ")

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
@@ -107,6 +108,7 @@ def read(
     `like` is a model into whose atom order the geometries are put; another molecule is refused.
     `limit` (Nuse) keeps the first geometries only.
     """
+    # An assumed unit, such as a model's, only takes the place of the format's own default.
     fallback = unit if isinstance(unit, AssumedUnit) else None
     unit, key = None if fallback else unit and energy_unit(unit), None if key is None else str(key)
     values = None if values is not None and Path(values) == Path(geometries) else values
@@ -123,7 +125,10 @@ def read(
     source = read_source(geometries, wanted, limit)
     data = _geometries(source, length_unit, like, limit)
     if values is not None:
-        source.energies, source.unit = _read_values(values, source, wanted, rows, limit)
+        source.energies, named = _read_values(values, source, wanted, rows, limit)
+        source.unit = named or fallback or ASSUMED_HARTREE
+    elif fallback and isinstance(source.unit, AssumedUnit):
+        source.unit = fallback
     if gradients is not None:
         source.gradients, source.signed = read_gradients(gradients, source, rows, limit), False
     if inline and source.gradients is None:
@@ -131,8 +136,6 @@ def read(
     if require_labels and source.energies is None and source.gradients is None:
         offer = f"Ykey= one of {', '.join(source.keys)}" if source.keys else "Ykey= for the comment lines"
         raise InputError(f"no energies are given; add Yfile=, or {offer}", geometries)
-    if fallback and isinstance(source.unit, AssumedUnit):
-        source.unit = fallback
     data = replace(data, energies=source.energies, unit=unit or source.unit)
     if weights is not None:
         listed = read_weights(weights)
@@ -149,17 +152,22 @@ def read(
 
 def _read_values(
     path: FilePath, source: Source, wanted: Wanted, rows: np.ndarray | None, limit: int | None
-) -> tuple[np.ndarray, str]:
-    """The energies of a file of their own, one for each geometry of `source`, and their unit."""
+) -> tuple[np.ndarray, str | None]:
+    """The energies of a file of their own, one for each geometry of `source`, and the unit that it names."""
     table = read_table(path)
     listed, stated = column_with_unit(table, wanted.key, strict=wanted.unit is None)
+    count = len(source.xyz)
     if table.gaps and (rows is None or len(rows) != len(listed)):
-        # A limit hides the one sign of a missing row, that the file is too short.
-        whole = source if limit is None else read_source(source.path, replace(wanted, gradients=False))
-        require_no_missing_row(table, len(whole.xyz), source.path)
-    return place_labels(
-        listed, "values", path, len(source.xyz), source.path, rows, limit
-    ), stated or ASSUMED_HARTREE
+        require_no_missing_row(table, count if limit is None else _whole_count(source, wanted), source.path)
+    return place_labels(listed, "values", path, count, source.path, rows, limit), stated
+
+
+def _whole_count(source: Source, wanted: Wanted) -> int:
+    """The count beyond any limit, which hides the one sign of a missing label: that its file is short."""
+    if Path(source.path).is_file():
+        with suppress(InputError):  # What lies beyond the limit need not be sound.
+            return len(read_source(source.path, replace(wanted, gradients=False)).xyz)
+    return len(source.xyz)
 
 
 def _verified(data: Dataset, source: Source, labels_path: FilePath) -> Dataset:

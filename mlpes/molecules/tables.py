@@ -174,10 +174,10 @@ def read_table(path: FilePath) -> Table:
 def _marks_failure(row: str, separator: str | None, width: int, numeric: tuple[int, ...]) -> bool:
     """Whether a line above the numbers stands for a failed calculation. A column may be named error, too."""
     cells = _split(row, separator)
-    if len(cells) == width > 1:
+    if len(cells) == width > 1 and set(cells) != {"-"}:  # Dashes throughout are a row of no units.
         return all(_FAILURE.search(cells[place]) and len(cells[place].split()) < 3 for place in numeric)
     if width > 1:
-        return _FAILURE.fullmatch(row.strip(_BLANK)) is not None
+        return len(cells) != width and _FAILURE.fullmatch(row.strip(_BLANK)) is not None
     return len(row.split()) <= _FAILURE_WORDS and bool(_FAILURE.search(row.strip(_BLANK)))
 
 
@@ -187,7 +187,7 @@ def _names_energy(row: str) -> bool:
 
 def _header(above: list[str], separator: str | None, width: int) -> list[str]:
     """The nearest line above the data that has a name for each column; it may be a comment."""
-    found = (names for line in reversed(above) if (names := _names_in(line, separator, width)))
+    found = filter(None, (_names_in(line, separator, width) for line in reversed(above)))
     names = next(found, [])
     if all(is_unit(name) or name in ("", "-") for name in names) and (upper := next(found, [])):
         # A row of units belongs to the names above it.
@@ -312,12 +312,12 @@ def matching_columns(table: Table, names: Sequence[str], offered: Sequence[int],
     # A comment with as many words as there are columns may be no header at all.
     commented = all(title.lstrip().startswith("#") or not title.strip() for title in table.titles)
     in_place = all(place in (None, usual) for place, usual in zip(found, offered))
-    if chosen or (commented and in_place and not any(map(_has_unit, [*names, *table.names]))):
+    if chosen or (commented and in_place and not any(map(_has_unit, table.names))):
         return list(offered)
     missing = [name for name, place in zip(names, found) if place not in matched] or names
     raise InputError(
-        f"the model takes the columns {', '.join(names)}, but the file has no {missing[0]!r} among "
-        f"{', '.join(table.names)}; rename them, or list the columns in the model's order with Xcolumns=",
+        f"the inputs are the columns {', '.join(names)}, but the file has no {missing[0]!r} among "
+        f"{', '.join(table.names)}; rename them, or for XfileIn list them in that order with Xcolumns=",
         table.path,
     )
 

@@ -9,6 +9,7 @@ from vibration import potentials
 
 from mlpes import FitError, InputError, MlpesError, vibrational_levels
 from mlpes.vibration.barriers import ReachError
+from mlpes.vibration.observed import read_observed
 
 WATER, ATOMS = potentials.water()
 
@@ -140,3 +141,33 @@ def test_functions_that_give_no_wavenumbers(potential, message):
 def test_bad_arguments(keywords, message):
     with pytest.raises(InputError, match=message):
         vibrational_levels(WATER, **{"atoms": ATOMS, **keywords})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "j,Ka,Kc,v1,v2,v3,E\n1,0,1,0,0,0,23.8\n0,0,0,0,1,0,1594.7\n1,1,1,0,1,0,1634.9\n0,0,0,1,0,0,3657.1\n",
+        "band J term\nv2 0 1594.7\nv2 1 1618.6\nv1 0 3657.1\n",
+        "J E label\n0 1594.7 (A1; 0 1 0)\n0 3657.1 ( A1 ; 1 0 0 )\n2 70.1 (A1;0,0,0)\n",
+        "v  E (meV)\n1 197.717602\n2 453.422612\n",
+    ],
+)
+def test_only_levels_without_rotation_are_compared(tmp_path, text):
+    (tmp_path / "observed").write_text(text)
+    observed = read_observed(tmp_path / "observed")
+    np.testing.assert_allclose(observed.energies, [1594.7, 3657.1], atol=1e-3)
+    assert observed.zero_point is None
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("J E\n1 23.8\n2 70.1\n", "no row has J = 0"),
+        ("J' J'' obs\n1 0 23.8\n", "transitions"),
+        ("E (MHz)\n9.5\n", "MHz"),
+    ],
+)
+def test_tables_without_term_values_are_refused(tmp_path, text, message):
+    (tmp_path / "observed").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_observed(tmp_path / "observed")

@@ -22,10 +22,12 @@ from mlpes.molecules.formats.zmatrix import ANGLE, LENGTH, ZMatrix, find_zmatrix
 from mlpes.molecules.headings import base_name, named_unit, stated_energy_unit, unit_in_titles
 from mlpes.molecules.tables import Table, energy_columns, input_columns, read_table
 from mlpes.molecules.text import quoted, read_lines
-from mlpes.molecules.units import ANGLE_SPELLINGS, LENGTH_SPELLINGS, length_in_angstrom
+from mlpes.molecules.units import ANGLE_SPELLINGS, ENERGY_SPELLINGS, LENGTH_SPELLINGS, length_in_angstrom
 
 _ATOMS_LINE = re.compile(r"[#!\s\"]*atoms\s*[:=]\s*([^\"#]*\w)[\s\",;]*", re.IGNORECASE)
 _CHARGE_LINE = re.compile(r"[#!\s\"]*charge\s*[:=]\s*([-+]?\d+)[\s\",;]*", re.IGNORECASE)
+# Atomic units in a title are as often those of the energies alone.
+_LENGTHS_IN_TITLES = {name: unit for name, unit in LENGTH_SPELLINGS.items() if name not in ENERGY_SPELLINGS}
 _ROUNDING = 1e-3  # of a printed angle in radians, or of a distance in Angstrom
 _log = logging.getLogger("mlpes")
 
@@ -51,7 +53,8 @@ def read_coordinate_table(path: FilePath, wanted: Wanted, limit: int | None) -> 
     )
     others = [at for at in table.numeric if at not in columns and (not table.names or table.names[at])]
     source.keys = tuple(table.names[at] if table.names else str(at + 1) for at in others)
-    values = [table.column(key)] if key else others if len(others) == 1 else energy_columns(table, others)
+    named = energy_columns(table, [at for at in range(table.width) if at not in columns])
+    values = [table.column(key)] if key else named or others
     if wanted.energies and len(values) == 1:
         source.energies = table.numbers(values)[:, 0]
         heading = table.names[values[0]] if table.names else ""
@@ -192,10 +195,11 @@ def _variable_columns(
             del places[name]
     missing = [name for name in variables if name not in places and name not in zmatrix.values]
     # A coordinate under another name must not leave its variable at the Z-matrix's own value.
+    atoms = [number for number in zmatrix.numbers if number]
     unused = [
         heading
         for at, heading in enumerate(table.names)
-        if at not in places.values() and (is_angle(heading) or is_length(heading, ()))
+        if at not in places.values() and (is_angle(heading, atoms) or is_length(heading, atoms))
     ]
     fixed = [name for name in variables if name not in places]
     if missing or not places or (unused and fixed):
@@ -210,7 +214,7 @@ def _variable_columns(
 
 def _length_unit(table: Table, column: int) -> str | None:
     heading = table.names[column] if table.names else ""
-    return named_unit(heading, LENGTH_SPELLINGS) or unit_in_titles(table.titles, LENGTH_SPELLINGS)
+    return named_unit(heading, LENGTH_SPELLINGS) or unit_in_titles(table.titles, _LENGTHS_IN_TITLES)
 
 
 def _lengths(table: Table, columns: list[int], given: str | None) -> tuple[np.ndarray, bool]:

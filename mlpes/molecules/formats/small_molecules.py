@@ -1,6 +1,7 @@
 """Which columns of a table are the bonds and the angle of two or three atoms, without a Z-matrix."""
 
 import re
+import string
 from collections.abc import Sequence
 from itertools import permutations
 from typing import NamedTuple
@@ -42,9 +43,8 @@ def parse_atoms(text: str) -> Atoms:
         return Atoms(numbers, order)
     if numbers[1] != 1 and len(set(numbers)) == 3:
         return Atoms(numbers, order)
-    end = 2 if numbers[0] == numbers[1] else 0
-    if len(set(numbers)) == 3 and numbers[0] < numbers[2]:
-        end = 2
+    # The other likely centre is the odd atom, or beside a hydrogen in the middle the heavier end.
+    end = 2 if numbers[0] == numbers[1] or (numbers[1] != numbers[2] and numbers[0] < numbers[2]) else 0
     chain = [1, 0, 2] if end == 0 else [0, 2, 1]
     if numbers.count(1) == 2 and numbers[end] not in NOBLE_GASES:  # O,H,H and H2S are meant as H-O-H, H-S-H.
         return Atoms(numbers, chain)
@@ -65,26 +65,26 @@ def _elements(word: str, text: str) -> list[int]:
     return [atomic_number(word)] if word else []
 
 
-def is_angle(heading: str) -> bool:
-    """Whether a heading names an angle, by its name or its unit."""
+def is_angle(heading: str, atoms: Sequence[int]) -> bool:
+    """Whether a heading names an angle: by a word, by its unit, or by three of the `atoms`, as HOH does."""
     if named_unit(heading, LENGTH_SPELLINGS) or named_unit(heading):
         return False
     name = base_name(heading)
-    triple = re.fullmatch(r"(?:[A-Z][a-z]?\d?-?){3}", name) and all(
-        map(atomic_number, re.findall("[A-Z][a-z]?", name))
-    )
-    return bool(_ANGLE.fullmatch(name) or named_unit(heading, ANGLE_SPELLINGS) or (triple and name != "SCF"))
+    symbols = re.findall("[A-Z][a-z]?", name) if re.fullmatch(r"(?:[A-Z][a-z]?\d?-?){3}", name) else ["X"]
+    by_atoms = all(atomic_number(symbol) in atoms for symbol in symbols)
+    return bool(_ANGLE.fullmatch(name) or named_unit(heading, ANGLE_SPELLINGS) or by_atoms)
 
 
 def is_length(heading: str, atoms: Sequence[int]) -> bool:
     """Whether a heading names a distance, by its name or its unit."""
     name = base_name(heading)
-    if not name or is_angle(heading) or ENERGY_NAME.match(name):
+    if not name or is_angle(heading, atoms) or ENERGY_NAME.match(name):
         return False
     rest = _suffix(name)
     numbered = rest != name and (not rest or rest.isdecimal())
     unit = named_unit(heading, LENGTH_SPELLINGS) and not named_unit(heading)
-    return bool(numbered or unit or ((rest != "HF" or rest != name) and _pairs(heading, atoms)))
+    by_atoms = name != "HF" and _pairs(heading, atoms)  # A bare HF is Hartree-Fock.
+    return bool(numbered or unit or by_atoms)
 
 
 def _suffix(name: str) -> str:
@@ -95,11 +95,11 @@ def _suffix(name: str) -> str:
 def _pairs(heading: str, numbers: Sequence[int]) -> list[set[int]]:
     """The pairs of atoms that a heading such as r13, rAC, r(O-H1) or CN may mean; none if it does not say."""
     name = base_name(heading)
-    found = []
+    found, places = [], string.ascii_uppercase * len(numbers)
     for rest in dict.fromkeys((_suffix(name), name)):
         letters = re.sub(r"[\W\d_]", "", rest).lower()
         for first, second in permutations(range(len(numbers)), 2):
-            by_place = rest.upper() in (f"{first + 1}{second + 1}", "ABC"[first % 3] + "ABC"[second % 3])
+            by_place = rest.upper() in (f"{first + 1}{second + 1}", places[first] + places[second])
             if by_place or letters == (SYMBOLS[numbers[first]] + SYMBOLS[numbers[second]]).lower():
                 found.append({first, second})
     return found
@@ -123,7 +123,7 @@ def coordinate_columns(
     if count == 1:
         return columns, False
     headings = {place: table.names[place] if table.names else "" for place in columns}
-    angles = [place for place in columns if is_angle(headings[place])]
+    angles = [place for place in columns if is_angle(headings[place], atoms.numbers)]
     if not angles and not is_length(headings[columns[2]], atoms.numbers):
         if table.numbers([columns[2]]).max() <= _LONGEST_DISTANCE:
             problem = "the third coordinate may be an angle or a distance"
@@ -143,7 +143,11 @@ def _candidates(table: Table, atoms: Atoms, key: str | None, count: int) -> list
     offered = input_columns(table, None, key)
     if not table.names:  # The energy comes last.
         return offered[:count] if len(offered) == count + (key is None) else offered
-    named = [at for at in offered if is_angle(table.names[at]) or is_length(table.names[at], atoms.numbers)]
+    named = [
+        at
+        for at in offered
+        if is_angle(table.names[at], atoms.numbers) or is_length(table.names[at], atoms.numbers)
+    ]
     others = [at for at in offered if not ENERGY_NAME.match(table.names[at])]
     return named if len(named) >= count else others
 

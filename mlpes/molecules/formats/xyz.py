@@ -22,7 +22,7 @@ from mlpes.molecules.headings import is_unit, named_unit, stated_energy_unit
 from mlpes.molecules.text import quoted, to_number
 from mlpes.molecules.units import ASSUMED_HARTREE, LENGTH_SPELLINGS, AssumedUnit, conversion
 
-_ORCA_ENERGY = re.compile(r"Coordinates from ORCA-job .*\sE\s+-?\d")
+_ORCA_ENERGY = re.compile(r"Coordinates\sfrom\sORCA-job\s.*\sE\s+-?\d")
 _WORD_AFTER_VALUE = r"[\s=:]+[-+.\d]\S*\s+([^\s=:,;]+)(?![^\s,;])(?!\s*[=:\d-])"
 _SAME_ENERGY = 1e-7  # relative; the constants of ASE and of mlpes differ by less
 
