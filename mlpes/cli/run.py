@@ -94,10 +94,11 @@ class Run:
         """Whether a file is one of the run's inputs or claimed outputs."""
         return _identity(path) in self._inputs | self._outputs
 
-    def claim(self, path: FilePath, side_file: bool = False) -> None:
+    def claim(self, path: FilePath, side_file: bool = False, resumed: bool = False) -> None:
         """Check before any work that the run may write a file.
 
-        A side file, whose name no keyword gives, may replace one that an earlier run wrote.
+        A side file, whose name no keyword gives, may replace one that an earlier run wrote. The caller
+        may know that by itself, in the folder of a `resumed` task.
         """
         folder = os.path.dirname(os.path.realpath(path))
         if _identity(path) in self._inputs:
@@ -106,7 +107,7 @@ class Run:
             raise InputError("is the name of two outputs of this run", path)
         if os.path.exists(path) and not os.path.isfile(path):
             raise InputError("is a folder or a device; an output must be a file", path)
-        if os.path.exists(path) and not self["overwrite"]:
+        if os.path.exists(path) and not (resumed or self["overwrite"]):
             if not side_file:
                 raise InputError("exists; give another name, or add the keyword overwrite", path)
             if not side_files.is_own(path, self._earlier_side_files):

@@ -1,5 +1,6 @@
 """From the sampling keywords to an order of points."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -9,7 +10,7 @@ from mlpes.cli.learning.descriptor import descriptor_options, reference_geometry
 from mlpes.cli.learning.points import Points
 from mlpes.cli.run import Run
 from mlpes.errors import InputError
-from mlpes.molecules.tables import read_vectors
+from mlpes.molecules.tables import input_columns, matching_columns, read_table
 from mlpes.sampling import slices
 from mlpes.sampling.choosing import sample
 from mlpes.sampling.splits import without
@@ -25,11 +26,12 @@ def sampling_method(run: Run) -> str:
     )
 
 
-def read_centre(run: Run, width: int) -> np.ndarray:
+def read_centre(run: Run, width: int, names: Sequence[str] = ()) -> np.ndarray:
     """The vector of eqXfileIn, or else all ones, which is the equilibrium of RE."""
     if "eqXfileIn" not in run:
         return np.ones(width)
-    centre = read_vectors(run["eqXfileIn"])
+    table = read_table(run["eqXfileIn"])
+    centre = table.numbers(matching_columns(table, names, input_columns(table), chosen=False))
     if centre.shape != (1, width):
         found = f"{len(centre)} of length {centre.shape[1]}"
         raise InputError(f"expected one vector of length {width}, found {found}", run["eqXfileIn"])
@@ -97,6 +99,6 @@ class Chooser:
     @cached_property
     def _centre(self) -> np.ndarray:
         if self.points.molecules is None or self.descriptor.reference is not None:
-            return read_centre(self.run, self._vectors.shape[1])
+            return read_centre(self.run, self._vectors.shape[1], self.points.names)
         reference = reference_geometry(self.run, self.points, by_value=False)
         return vectors(self.points, self._one_block, reference[None])[0]

@@ -40,8 +40,9 @@ def learning_curve(run: Run) -> None:
     learns_gradients = points.gradients is not None and trainer.options.learn != "values"
     name = ("mlatomf_KREG_en" if trainer.options.classic else "mlpes_auto_en") + "_grad" * learns_gradients
     folder, checksum = Path(run["lcDir"]) / name, _checksum(run, trainer)
+    resumed = any(folder.glob("Ntrain_*/*/result.json"))
     for table in (*_TABLES, "results.json"):
-        run.claim(folder / table, side_file=True)
+        run.claim(folder / table, side_file=True, resumed=resumed)
     folder.mkdir(parents=True, exist_ok=True)
     results: dict[int, list[dict[str, Any]]] = {count: [] for count in plan}
     with progress("Learning curve", sum(plan.values())) as advance:

@@ -9,7 +9,7 @@ from mlpes.cli.learning.subsets import cut_validation, sizes, write_index_files
 from mlpes.cli.run import Run
 from mlpes.errors import InputError
 from mlpes.molecules import writing
-from mlpes.molecules.tables import read_indices, read_table, read_vectors
+from mlpes.molecules.tables import input_columns, input_names, read_indices, read_table, read_vectors
 from mlpes.sampling import slices
 from mlpes.sampling.choosing import from_vectors
 
@@ -19,8 +19,10 @@ def _folders(run: Run) -> list[Path]:
 
 
 def cut_slices(run: Run) -> None:
-    x = read_vectors(run["XfileIn"])[: run["Nuse"]]
-    centre = read_centre(run, x.shape[1])
+    table = read_table(run["XfileIn"])
+    columns = input_columns(table)
+    x = table.numbers(columns)[: run["Nuse"]]
+    centre = read_centre(run, x.shape[1], input_names(table, columns))
     with run.blaming("nslices"):
         members, distances = slices.cut(x, centre, run["nslices"])
     names = ("x.dat", "slice_indices.dat", "slice_distances.dat")
@@ -33,7 +35,7 @@ def cut_slices(run: Run) -> None:
     for paths in files:
         for path in paths:
             run.claim(path, side_file=True)
-    lines = read_table(run["XfileIn"]).rows
+    lines = table.rows
     for (vectors, indices, radii), rows in files.items():
         vectors.parent.mkdir(exist_ok=True)
         writing.write_text(vectors, ["".join(f"{lines[row]}\n" for row in rows.tolist())])
