@@ -177,6 +177,11 @@ def files(page, fixture):
     data = page.python("mlpes.read(", mlpes=mlpes)["data"]
     assert data.unit == "kcal/mol" and data.gradients == pytest.approx(written.gradients, abs=1e-7)
     assert page.take("text", "permutations of").strip() in "\n".join(fixture("surface").info["summary"])
+    Path("h2s.dat").write_text(page.take("text", "V (cm-1)"))
+    grid = mlpes.read("h2s.dat", atoms="H-S-H")
+    assert grid.unit == "cm-1" and Atoms(grid.numbers, grid.xyz[0]).get_angle(0, 1, 2) == pytest.approx(100)
+    Path("h2o2.dat").write_text(page.take("text", "# O 1 roo"))
+    assert Atoms("O2H2", mlpes.read("h2o2.dat").xyz[0]).get_dihedral(2, 0, 1, 3) == pytest.approx(112.5)
 
 
 @walk
