@@ -14,6 +14,7 @@ from mlpes.krr.matrices import distance_matrix
 from mlpes.krr.system import require_room
 from mlpes.molecules.bonds import pair_distances, spread_sample
 from mlpes.molecules.dataset import Dataset
+from mlpes.molecules.unit_checks import with_verified_units
 from mlpes.molecules.units import conversion, energy_unit
 from mlpes.surface.checks import check_training_data, checked_permutations
 from mlpes.surface.classic import fit_classic
@@ -38,9 +39,10 @@ def fit(data: Dataset, options: FitOptions | None = None, **keywords: Any) -> Su
 def _fit(data: Dataset, options: FitOptions) -> Surface:
     numbers = np.asarray(data.numbers)
     examples, learn = _examples(data, options)
+    data = with_verified_units(data, options.correction)
     options = replace(options, learn=learn, permutations=checked_permutations(numbers, options.permutations))
     require_room(len(data) + int(examples.sloped.sum()) * examples.freedom)
-    require_consistent_gradients(numbers, examples, data.unit)
+    require_consistent_gradients(numbers, examples, data)
     if options.classic:
         if options.check_labels and not options.correction:
             _require_paired(numbers, examples, data.unit, only_if_erratic=True)
@@ -53,6 +55,7 @@ def _fit(data: Dataset, options: FitOptions) -> Surface:
         "model": "KREG" if options.classic else "automatic",
         "summary": [*summary, *level.regression.remarks()],
         "learned": learn,
+        "charge": data.charge,
         "layers": level.regression.reports,
         "checksum": _checksum(numbers, examples),
         "check_labels": options.check_labels,
@@ -99,13 +102,14 @@ def fit_delta(levels: Sequence[Dataset], options: FitOptions | None = None, **ke
     if len(levels) < 2:
         raise InputError("delta-learning needs a baseline and at least one costlier level")
     options = replace(options or FitOptions(), **keywords)
-    levels = [_in_unit(level, levels[-1].unit) for level in levels]
     for number, level in enumerate(levels, 1):
         if not np.array_equal(level.numbers, levels[0].numbers):
             raise InputError(f"level {number} has other atoms, or another order of them, than level 1")
         if level.energies is None:
             raise InputError(f"level {number} has no energies")
         check_training_data(level, "values")
+    levels = [with_verified_units(level) for level in levels]
+    levels = [_in_unit(level, levels[-1].unit) for level in levels]
     # Held-out sets are indices into the costliest level.
     unsplit = options if isinstance(options.validation, int | str) else replace(options, validation=None)
     model = _fit(levels[0], unsplit)
