@@ -3,14 +3,16 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mlpes.cost.durations import TIME_UNITS, parse_duration
+from mlpes.cost.sizes import megabytes_in
 from mlpes.errors import InputError
 from mlpes.files import FilePath
+from mlpes.memory import MEGABYTE
 from mlpes.molecules.tables import read_table
 from mlpes.molecules.text import quoted, refuse_unclear_commas, to_number
 
@@ -20,7 +22,10 @@ _NAME_HEADING = re.compile(
     r"(job|file|task|molecule|mol)?[ _]?(name|id)|molecule|mol|file|task|job", re.IGNORECASE
 )
 _UNIT_HEADING = re.compile(r"(?:^|[\W_])(mins?|minutes?|h|hrs?|hours?|days?)\W*$", re.IGNORECASE)
-_FILE_NAME = re.compile(r"^.*/|\.(xyz|out|log|inp|com|gjf|sh)(\.gz)?$", re.IGNORECASE)
+_FILE_NAME = re.compile(r"^.*/|\.(xyz|out|log|inp|com|gjf|sh|slurm|sbatch|job)(\.gz)?$", re.IGNORECASE)
+_MEMORY_HEADING = re.compile("rss|mem|vmsize|disk", re.IGNORECASE)
+_IN_BYTES = re.compile("(max|ave)(rss|vmsize|diskread|diskwrite)", re.IGNORECASE)  # sacct's, without a unit
+_FORMULA = re.compile(r"'*[=+\-@#]")  # What a spreadsheet would evaluate, or a reader take for a comment.
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +46,15 @@ class Column:
     def has_amounts(self) -> bool:
         """Whether most of the cells are numbers or times."""
         sample = self.cells[:25]
-        return 2 * sum(_amount(cell) is not None for cell in sample) > len(sample)
+        return self.is_memory or 2 * sum(_amount(cell) is not None for cell in sample) > len(sample)
+
+    @property
+    def is_memory(self) -> bool:
+        """Whether the cells are amounts of memory, such as 765K."""
+        return _is_memory(self.cells, self.heading)
 
     def costs(self, signed: bool = False) -> np.ndarray:
+        """The cells as numbers; see `parse_costs`."""
         return parse_costs(self.cells, self.heading, self.places, signed)
 
 
@@ -93,17 +104,34 @@ def _amount(cell: str, unit: int = 1) -> float | None:
         return None
 
 
+def _is_memory(cells: Sequence[str], heading: str) -> bool:
+    """Without a heading to say so, 30M might be meant as minutes, and 2k as a number."""
+    if _MEMORY_HEADING.search(heading):
+        return bool(_IN_BYTES.fullmatch(heading)) or any(map(megabytes_in, cells))
+    filled = [cell for cell in cells if cell]
+    return all(map(megabytes_in, filled)) and any(cell.endswith(("K", "G", "B")) for cell in filled)
+
+
+def _megabytes(cell: str, heading: str) -> float | None:
+    number = to_number(cell)
+    if number is not None and (number == 0 or _IN_BYTES.fullmatch(heading)):
+        return number / MEGABYTE
+    return megabytes_in(cell)
+
+
 def parse_costs(
     cells: Sequence[str], heading: str, places: Sequence[Place], signed: bool = False
 ) -> np.ndarray:
-    """Positive numbers or times, in seconds where a cell or the heading names another unit of time."""
-    named = _UNIT_HEADING.search(heading)
-    values = [_amount(cell, TIME_UNITS[named[1].lower()] if named else 1) for cell in cells]
+    """Positive numbers. Times with a unit in their cell or heading come in seconds, and memory in MB."""
+    if _is_memory(cells, heading):
+        values, expected = [_megabytes(cell, heading) for cell in cells], "memory such as 765K or 1.5G"
+    else:
+        named = _UNIT_HEADING.search(heading)
+        values = [_amount(cell, TIME_UNITS[named[1].lower()] if named else 1) for cell in cells]
+        expected = "a positive number, or a time as D-HH:MM:SS"
     for value, cell, place in zip(values, cells, places):
         if value is None or (value <= 0 and not signed):
-            raise InputError(
-                f"expected a positive number, or a time as D-HH:MM:SS, found {quoted(cell)}", *place
-            )
+            raise InputError(f"expected {expected}, found {quoted(cell)}", *place)
     refuse_unclear_commas((cell, *place) for cell, place in zip(cells, places))
     return np.array(values, float)
 
@@ -134,22 +162,37 @@ def name_column(columns: Sequence[Column], names: Sequence[str] = ()) -> Column 
     return max(likely, key=lambda column: (shared[column], not column.has_amounts), default=None)
 
 
+def escaped(name: str) -> str:
+    """A name as a cell of a CSV file. One that a spreadsheet would evaluate gets an apostrophe."""
+    return f"'{name}" if _FORMULA.match(name) else name
+
+
+def unescaped(cell: str) -> str:
+    """The name that `escaped` wrote."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
 def _plain(name: str) -> str:
     """A name without the folder and the ending of a file, or the leading zeros of a number."""
-    name = _FILE_NAME.sub("", name)
+    name = _FILE_NAME.sub("", unescaped(name))
     return name.lstrip("0") if name.isdecimal() else name
+
+
+def name_spelling(column: Column, names: Sequence[str]) -> Callable[[str], str]:
+    """The form in which the column's cells are compared with `names`, all of which it tells apart."""
+    spelling = _plain if len(set(map(_plain, names))) == len(names) else unescaped
+    repeated, count = Counter(map(spelling, names)).most_common(1)[0]
+    if count > 1:
+        problem = f"several molecules are named {repeated!r}, so the rows cannot be matched to them"
+        raise InputError(problem, column.places[0][0])
+    return spelling
 
 
 def match_rows(column: Column, names: Sequence[str]) -> list[int]:
     """The row of each name. Every row must belong to exactly one of them."""
-    spelling = str if set(column.cells) == set(names) else _plain
+    spelling = name_spelling(column, names)
     wanted, rows, path = list(map(spelling, names)), dict[str, int](), column.places[0][0]
     known = set(wanted)
-    if len(known) < len(wanted):
-        repeated = Counter(wanted).most_common(1)[0][0]
-        raise InputError(
-            f"several molecules are named {repeated!r}, so the rows cannot be matched to them", path
-        )
     for row, (cell, place) in enumerate(zip(column.cells, column.places)):
         if spelling(cell) not in known:
             raise InputError(f"no molecule is named {cell!r}; their names are like {names[0]!r}", *place)

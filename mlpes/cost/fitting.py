@@ -30,6 +30,7 @@ def fit_cost(
     """Learn any positive cost (seconds, FLOPs, memory) of a Dataset, ase.Atoms or (numbers, xyz) pairs.
 
     `model` is "auto", or the paper's "bob" or "fchl", whose `sigma` and `ridge` are searched unless given.
+    A molecule whose cost is NaN has not been timed, and is left out.
     With `cpu_times`, the costs are wall times, and runs that exceed theirs by over the share
     `max_wall_excess` are dropped. With `later_steps`, the costs are those of an optimisation's first step,
     and a second model learns these (NaN where there was no later step).
@@ -40,7 +41,7 @@ def fit_cost(
     if model == "auto" and (sigma, ridge) != (None, None):
         raise InputError("sigma and lambda belong to the models bob and fchl; the default one finds its own")
     costs = _checked(costs, len(molecules), "cost")
-    kept = np.ones(len(costs), bool)
+    kept = ~np.isnan(costs)
     if cpu_times is not None:
         kept = undisturbed(costs, _checked(cpu_times, len(costs), "CPU time"), max_wall_excess)
     order = np.random.default_rng(seed).permutation(np.flatnonzero(kept))
@@ -77,7 +78,7 @@ def _checked(values: ArrayLike, count: int, name: str) -> np.ndarray:
         raise InputError(
             f"expected one {name} for each of the {count} molecules, not an array of shape {values.shape}"
         )
-    wrong = np.flatnonzero(~(np.isfinite(values) & (values > 0)))
+    wrong = np.flatnonzero(np.isinf(values) | (values <= 0) | np.isnan(values).all())
     if len(wrong):
         raise InputError(
             f"the {name} of molecule {wrong[0] + 1} is {values[wrong[0]]:g}; it must be positive"

@@ -8,7 +8,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mlpes.cost.columns import Column, Place, cost_column, match_rows, name_column, parse_costs, read_columns
+from mlpes.cost.joblog import is_log, logged_costs, state_column
 from mlpes.cost.molecules import Molecules, as_molecules
+from mlpes.cost.sacct import read_sacct
 from mlpes.errors import InputError
 from mlpes.files import FilePath
 from mlpes.molecules.comments import comment_fields
@@ -85,9 +87,10 @@ def _frame_names(frames: Sequence[Frame]) -> list[str]:
 
 
 def read_costs(collection: Collection, path: FilePath | None = None, key: str | None = None) -> np.ndarray:
-    """Each molecule's cost: from its comment line, or from a list or a table of names at `path`.
+    """Each molecule's cost: from its comment line, or from a list, a table of names or a log at `path`.
 
-    `key` names the value in the comment, or the table's column. Times come back in seconds.
+    `key` names the value in the comment, or the table's column. Times come back in seconds, and memory in MB.
+    A molecule that has no completed job in a log gets NaN, which `fit_cost` leaves out.
     """
     if path is None:
         return _comment_costs(collection, key)
@@ -108,10 +111,17 @@ class ListedCosts:
 
 
 def listed_costs(path: FilePath, names: Sequence[str], key: str | None = None) -> ListedCosts:
-    """The costs of `names`, from a table that has exactly these names, or from a list in their order."""
+    """The costs of `names`, from a log of jobs, a table of exactly these names, or a list in their order."""
+    if columns := read_sacct(path):
+        jobs = [column for column in columns if column.is_named("jobname") or column.is_named("jobid")]
+        return ListedCosts(logged_costs(columns, name_column(jobs, names) or jobs[0], names, key), False)
     columns = read_columns(path)
     named = name_column([column for column in columns if key is None or not column.is_named(key)], names)
     named = named if len(columns) > 1 else None
+    if named is not None and is_log(columns):
+        return ListedCosts(logged_costs(columns, named, names, key), False)
+    if state_column(columns) is not None:
+        raise InputError("is a log of jobs without their names; add JobName to sacct's fields", path)
     chosen = cost_column([column for column in columns if column is not named], key, "Ykey=")
     values = chosen.costs()
     if named is not None:

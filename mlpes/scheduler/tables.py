@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from mlpes.cost.columns import Column, columns_of, cost_column, name_column, read_columns
+from mlpes.cost.columns import Column, columns_of, cost_column, escaped, name_column, read_columns, unescaped
 from mlpes.cost.durations import TIME_UNITS
 from mlpes.errors import InputError
 from mlpes.files import FilePath, atomic_write
@@ -22,7 +22,6 @@ _TIME = rf"(?>[-+.]?\d[\d.,:eE+-]*(?:\s*{_UNIT}(?:[\d.]+{_UNIT})*)?(?!\S))"
 _COMMAND_ROW = re.compile(rf"\s*(\S+)\s+({_TIME})(?:\s+({_TIME}))?\s+(?!{_TIME})(\S.*)")
 _OWN_HEADING = re.compile(r"""([,;\t])\s*"?(?:command|predicted|seconds|time)"?\s*(?:\1|$)""", re.IGNORECASE)
 _FIELD = re.compile(r"(?<!\$)\{(name|file)\}")
-_FORMULA_START = ("=", "+", "-", "@", "#")  # or a comment's
 
 
 def fill_command(template: str, **fields: str) -> str:
@@ -57,7 +56,7 @@ def read_tasks(path: FilePath, command: str | None = None, key: str | None = Non
     uppers = upper.costs(signed=True) if upper else np.zeros(len(predicted))
     tasks: dict[str, Task] = {}
     for row, place in enumerate(timed.places):
-        name = _from_cell(named.cells[row]) if named else str(row + 1)
+        name = unescaped(named.cells[row]) if named else str(row + 1)
         line = commands.cells[row] if commands else fill_command(command or "", name=name)
         try:
             if name in tasks or not name:
@@ -140,12 +139,6 @@ def write_predictions(path: FilePath, names: Sequence[str], columns: Mapping[str
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(["name", *columns])
     for name, *values in zip(names, *columns.values()):
-        writer.writerow(
-            [f"'{name}" if name.startswith(_FORMULA_START) else name, *(f"{v:.6g}" for v in values)]
-        )
+        writer.writerow([escaped(name), *(f"{v:.6g}" for v in values)])
     with atomic_write(path) as stream:
         stream.write(text.getvalue())
-
-
-def _from_cell(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and cell[1:].startswith(_FORMULA_START) else cell

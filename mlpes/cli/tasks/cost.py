@@ -55,9 +55,12 @@ def create_cost_model(run: Run) -> None:
     sizes, used = collection.molecules.sizes, ~np.isnan(model.held_out)
     elements = " ".join(SYMBOLS[z] for z in model.elements)
     run.say(f"{len(costs):,} molecules of {sizes.min()} to {sizes.max()} atoms ({elements}).")
-    if not used.all():
+    timed = ~np.isnan(costs)
+    if not timed.all():
+        run.say(f"{np.count_nonzero(~timed):,} of them have no cost, and were left out.")
+    if (timed & ~used).any():
         reason = " (see maxWallExcess)" if "cpu_times" in options else ""
-        run.say(f"{np.count_nonzero(~used):,} runs were left out{reason}.")
+        run.say(f"{np.count_nonzero(timed & ~used):,} runs were left out{reason}.")
     run.say(f"Model: {model.predictor.summary}.")
     run.results.update(model=model.name, molecules=len(costs), used=int(used.sum()))
     rows = {"leave-one-out": (model.held_out, model.costs)}
@@ -80,7 +83,8 @@ def _report_errors(run: Run, rows: dict[str, tuple[np.ndarray, np.ndarray]], nam
         run.results.update(figures if len(table) == 1 else {"later": figures})
     run.table(["", "median cost", "MAE", "MAE / median, %"], table)
     estimates, costs = next(iter(rows.values()))
-    worst = np.argsort(-np.abs(np.nan_to_num(np.log(costs / estimates))))[:3]
+    known = np.flatnonzero(~np.isnan(estimates))
+    worst = known[np.argsort(-np.abs(np.log(costs / estimates)[known]))[:3]]
     run.say(
         "Furthest off: "
         + "; ".join(f"{names[i]} cost {costs[i]:.4g}, not {estimates[i]:.4g}" for i in worst)
@@ -89,7 +93,8 @@ def _report_errors(run: Run, rows: dict[str, tuple[np.ndarray, np.ndarray]], nam
     if "plotOut" in run:
         with run.figure() as (axes,):
             axes.loglog(costs, estimates, ".", markersize=3, alpha=0.6)
-            axes.plot([costs.min(), costs.max()], [costs.min(), costs.max()], color="grey", linewidth=0.8)
+            ends = [np.nanmin(costs), np.nanmax(costs)]
+            axes.plot(ends, ends, color="grey", linewidth=0.8)
             axes.set(xlabel="real cost", ylabel="predicted cost")
 
 
@@ -131,7 +136,9 @@ def use_cost_model(run: Run, model: "CostModel") -> None:
     if len(costs) <= _MOST_PRINTED:
         run.table(["name", *columns], zip(collection.names, *columns.values()))
     if real is not None:
-        _report_errors(run, {"these molecules": (costs, real)}, collection.names)
+        timed = ~np.isnan(real)
+        _report_errors(run, {"these molecules": (np.where(timed, costs, np.nan), real)}, collection.names)
+        real, chosen = real[timed], chosen[timed]
         run.results["below_upper"] = np.mean(real <= chosen)
         run.say(
             f"{100 * np.mean(real <= chosen):.1f} % stayed below their {100 * run['quantile']:g} % quantile."
@@ -145,8 +152,10 @@ def analyze_cost(run: Run) -> None:
     from mlpes.cost.analysis import cost_curve
     from mlpes.cost.fitting import fit_cost, undisturbed
 
+    kept = ~np.isnan(costs)
     if "cpu_times" in options:
         kept = undisturbed(costs, options.pop("cpu_times"), options.pop("max_wall_excess"))
+    if not kept.all():
         molecules, costs = molecules[kept], costs[kept]
         run.say(f"{np.count_nonzero(~kept):,} runs were left out.")
     largest = min(int(0.8 * len(costs)), 3200)
