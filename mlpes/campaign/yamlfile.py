@@ -12,6 +12,7 @@ from typing import Any
 import yaml
 
 from mlpes.cost.durations import parse_duration
+from mlpes.cost.sizes import parse_memory
 from mlpes.errors import InputError
 from mlpes.files import FilePath
 from mlpes.molecules.text import quoted, read_lines, to_number
@@ -116,6 +117,12 @@ class Entry:
         text = self.text()
         with self.blamed():
             return parse_duration(text)
+
+    def memory(self) -> int:
+        """Megabytes, from 4000 or 4G."""
+        text = self.text()
+        with self.blamed():
+            return parse_memory(text)
 
     def choice(self, *words: str) -> str:
         """One of `words`, in any letter case."""

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,12 +18,16 @@ from mlpes.scheduler.work import Batch, Engine, Performer, Work
 
 @dataclass(frozen=True)
 class Finished:
-    """By task name: the `seconds` that each success took, and the reason for each of the `failures`."""
+    """By task name: the `seconds` that each success took, and the reason for each of the `failures`.
+
+    `skipped` names the successes of earlier runs, which this one `reused`.
+    """
 
     seconds: dict[str, float]
     failures: dict[str, str]
     computed: int
     reused: int
+    skipped: list[str]
 
 
 def command_batch(tasks: Sequence[Task], work_dir: FilePath, packing: str = "auto") -> Batch:
@@ -50,20 +54,26 @@ def run_commands(
     engine: Engine | None = None,
     packing: str = "auto",
     retry_failed: bool = False,
+    rerun: Collection[str] = (),
 ) -> Finished:
     """Run each task's command once. `work_dir` remembers the finished ones and keeps their output in `logs`.
 
-    `engine` is `Local()` by default, or `Slurm(...)`.
+    `engine` is `Local()` by default, or `Slurm(...)`. The tasks named in `rerun` run again even if they
+    have finished, as they must after a file that they read has changed.
     """
     batch = command_batch(tasks, open_folder(work_dir), packing)
+    for name in rerun:
+        if name not in batch.keys:
+            raise InputError(f"there is no task {name!r} to run again")
+    batch.work.records.forget(batch.keys[name] for name in rerun)
     if retry_failed:
         batch.work.records.forget_failures(batch.keys.values())
     ran = (engine or Local()).run(batch)
     records = batch.finished()
     failures = {name: record["failure"] for name, record in records.items() if "failure" in record}
     seconds = {name: record["seconds"] for name, record in records.items() if name not in failures}
-    computed = len(ran & seconds.keys())
-    return Finished(seconds, failures, computed, len(seconds) - computed)
+    skipped = [name for name in seconds if name not in ran]
+    return Finished(seconds, failures, len(seconds) - len(skipped), len(skipped), skipped)
 
 
 def build(settings: dict[str, Any]) -> Performer:

@@ -21,7 +21,7 @@ class LongestFirst:
     def __init__(self, estimates: Estimates, cluster: Cluster):
         self._shelf = Shelf(self.sizes(estimates))
         self._limit = cluster.time_limit or math.inf
-        self._cores = cluster.cores
+        self._slots = cluster.slots
         self._first_tasks: set[int | None] = set()
 
     @staticmethod
@@ -33,7 +33,7 @@ class LongestFirst:
         """The task to start `elapsed` seconds into the job, or None if the core should stay free."""
         if not self._shelf or elapsed >= self._limit:
             return None
-        if len(self._first_tasks) < self._cores or self._limit == math.inf:
+        if len(self._first_tasks) < self._slots or self._limit == math.inf:
             task = self._shelf.largest()
             self._first_tasks.add(task)
         else:

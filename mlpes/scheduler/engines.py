@@ -8,6 +8,8 @@ __all__ = ["ENGINE_ARGUMENTS", "Local", "Slurm"]
 ENGINE_ARGUMENTS = {
     "cores": "cores",
     "threadsPerTask": "threads",
+    "memoryPerTask": "memory",
+    "nodeMemory": "node_memory",
     "timeLimit": "time_limit",
     "maxJobs": "max_jobs",
     "partition": "partition",

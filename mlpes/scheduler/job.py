@@ -19,7 +19,8 @@ def run_bin(folder: Path, number: int, spent: float) -> int:
     began = time.monotonic() - spent
     plan, content = read_plan(folder / "plan.json"), read_json(folder / "work.json")
     work = Work(**content["work"])
-    runner = Runner(Pool(work, content["threads"]), plan.tasks, plan.cluster.cores, began)
+    slots = plan.cluster.slots
+    runner = Runner(Pool(work, content["threads"], slots), plan.tasks, slots, began)
     # Slurm sends SIGTERM at the time limit and on scancel, some seconds before SIGKILL.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     error, status = None, 1

@@ -3,11 +3,13 @@
 import math
 import os
 import shutil
-import subprocess
 import time
+from dataclasses import replace
 
-from mlpes.errors import InputError
+from mlpes.errors import InputError, MlpesError
+from mlpes.memory import MEGABYTE, usable_bytes
 from mlpes.progress import Advance, progress
+from mlpes.scheduler import queue
 from mlpes.scheduler.order import FileOrder, Order
 from mlpes.scheduler.plan import Cluster, Plan, Task
 from mlpes.scheduler.runner import Runner
@@ -26,22 +28,33 @@ def allocation_time_left() -> float:
     # The last element of an array has the number of the whole array, which then lists every element.
     if "SLURM_ARRAY_TASK_ID" in os.environ:
         query[3] = f"{os.environ['SLURM_ARRAY_JOB_ID']}_{os.environ['SLURM_ARRAY_TASK_ID']}"
-    answer = subprocess.run(query, capture_output=True, text=True).stdout.strip()
+    try:
+        answer = queue.call(*query).strip()
+    except MlpesError:  # The job's number may be left over in the environment of a shell.
+        return math.inf
     return parse_duration(answer) if answer[:1].isdigit() else math.inf
 
 
 class Local:
-    """`cores` (default: all) run tasks of `threads` cores each.
+    """`cores` (default: all) run tasks of `threads` cores each, and no more of them than fit in memory.
 
+    `memory` is the MB that a task needs, if known.
     No task starts unless it is predicted to end within `time_limit` seconds from now, or within what is
     left of the surrounding Slurm job. One that has started is allowed to finish.
     """
 
-    def __init__(self, cores: int | None = None, threads: int = 1, time_limit: float | None = None):
+    def __init__(
+        self,
+        cores: int | None = None,
+        threads: int = 1,
+        time_limit: float | None = None,
+        memory: int | None = None,
+    ):
         cores = max(thread_count(), threads) if cores is None else cores
         if not 1 <= threads <= cores:
             raise InputError(f"a task cannot have {threads} threads on {cores} cores")
-        self.threads, self.slots = threads, cores // threads
+        self.threads, self._cores, self._memory = threads, cores, memory
+        self.slots = self._slots_for(memory)
         self._pool: Pool | None = None
         self._end = time.monotonic() + min(
             math.inf if time_limit is None else time_limit, allocation_time_left()
@@ -52,6 +65,7 @@ class Local:
         pending = batch.pending()
         if not pending:
             return set()
+        batch = replace(batch, work=replace(batch.work, memory=self._memory or batch.work.memory))
         with progress(batch.label, len(pending)) as advance:
             if batch.ordered and self._end == math.inf:
                 return self._work(batch, batch.unpredicted(pending), FileOrder(len(pending)), advance)
@@ -70,26 +84,34 @@ class Local:
 
     def preview(self, batch: Batch) -> list[str]:
         """Lines that say what `run` would do. Nothing is run."""
-        return [f"Would run {len(batch.pending())} tasks here, {self.slots} at a time."]
+        slots = self._slots_for(self._memory or batch.work.memory)
+        return [f"Would run {len(batch.pending())} tasks here, {slots} at a time."]
+
+    def _slots_for(self, memory: int | None) -> int:
+        """One task always runs, since what it is allowed may be more than it will use."""
+        by_cores = self._cores // self.threads
+        return max(1, min(by_cores, usable_bytes() // (memory * MEGABYTE))) if memory else by_cores
 
     def _one_round(self, batch: Batch, advance: Advance) -> set[str]:
         from mlpes.scheduler.dispatch import Dispatcher
 
-        predicted = batch.plan(Cluster(self.slots, math.inf, 1, startup=0, queue=0))
+        slots = self._slots_for(batch.work.memory)
+        predicted = batch.plan(Cluster(slots, math.inf, 1, startup=0, queue=0))
         left = max(self._end - time.monotonic(), 1e-9)
         if predicted is None:
-            pilot = batch.pilot(self.slots)
+            pilot = batch.pilot(slots)
             return self._work(batch, pilot, FileOrder(len(pilot), left), advance)
         fitting = [index for index, task in enumerate(predicted.tasks) if task.predicted <= left]
         if not fitting:
             return set()
-        cluster = Cluster(self.slots, left, 1, startup=0, queue=0)
+        cluster = Cluster(slots, left, 1, startup=0, queue=0)
         plan = Plan(predicted.tasks, [fitting], cluster, predicted.method, history=predicted.history)
         return self._work(batch, plan.tasks, Dispatcher(plan, 0), advance)
 
     def _work(self, batch: Batch, tasks: list[Task], order: Order, advance: Advance) -> set[str]:
+        slots = self._slots_for(batch.work.memory)
         if self._pool is None or self._pool.work != batch.work:
-            self._pool = Pool(batch.work, self.threads)
-        runner = Runner(self._pool, tasks, self.slots, time.monotonic())
+            self._pool = Pool(batch.work, self.threads, slots)
+        runner = Runner(self._pool, tasks, slots, time.monotonic())
         runner.run(order, advance)
         return runner.ran

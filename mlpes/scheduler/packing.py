@@ -70,8 +70,8 @@ def recommended_limit(estimates: Estimates, cluster: Cluster) -> float:
         return cluster.startup + 300.0
     longest = 1.25 * float(estimates.exceeded(0.01).max())
     typical = estimates.typical
-    all_work = 1.25 * typical.sum() / (cluster.cores * (cluster.allocations or 1)) + longest
-    efficient = max(100 * cluster.startup, 20 * typical.mean() if cluster.cores > 1 else 0)
+    all_work = 1.25 * typical.sum() / (cluster.slots * (cluster.allocations or 1)) + longest
+    efficient = max(100 * cluster.startup, 20 * typical.mean() if cluster.slots > 1 else 0)
     wanted = all_work if cluster.allocations else min(all_work, efficient)
     seconds = max(longest + cluster.startup, min(wanted + cluster.startup, _DAY))
     step = 60 if seconds < 900 else 900 if seconds < 4 * 3600 else 3600
@@ -86,19 +86,19 @@ def assign(estimates: Estimates, cluster: Cluster, method: str) -> tuple[list[np
     expected = estimates.typical if method == "auto" else sizes
     typical = np.minimum(expected, cluster.usable)
     allowed = cluster.allocations or len(sizes)
-    jobs = typical.sum() / (cluster.cores * cluster.usable)
+    jobs = typical.sum() / (cluster.slots * cluster.usable)
     if jobs > allowed:
         return _deal_in_turn(sizes, allowed), math.ceil(_USUAL_SLACK * jobs / allowed)
 
     lanes = _first_fit(expected, np.maximum(sizes - expected, 0), cluster.usable)
-    count = needed = math.ceil(len(lanes) / cluster.cores)
+    count = needed = math.ceil(len(lanes) / cluster.slots)
     if cluster.allocations:
         # More jobs finish sooner, until the longest task or the start-up decides how long each takes.
         shortest_job = max(float(typical.max()), min(50 * cluster.startup, cluster.usable / 2))
-        count = max(needed, int(typical.sum() / (cluster.cores * shortest_job)))
-    if count == needed <= allowed and (method == "ffd" or cluster.cores == 1):
-        starts = range(0, len(lanes), cluster.cores)
-        return [np.concatenate(lanes[start : start + cluster.cores]) for start in starts], 1
+        count = max(needed, int(typical.sum() / (cluster.slots * shortest_job)))
+    if count == needed <= allowed and (method == "ffd" or cluster.slots == 1):
+        starts = range(0, len(lanes), cluster.slots)
+        return [np.concatenate(lanes[start : start + cluster.slots]) for start in starts], 1
     return _deal_evenly(typical, min(count, allowed)), math.ceil(needed / allowed)
 
 

@@ -8,14 +8,14 @@ from pathlib import Path
 from mlpes.errors import InputError
 from mlpes.files import FilePath, atomic_write
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METHODS = ("auto", "ffd")
 UPPER_LEVEL = 0.95
 
 
 @dataclass(frozen=True, slots=True)
 class Task:
-    """One single-core calculation, whose `command` is a line for the shell.
+    """One calculation, whose `command` is a line for the shell.
 
     `predicted` is its median run time and `upper` the time that it keeps 95 times in 100, if known.
     `at_least` is how long it has already run without finishing.
@@ -40,6 +40,8 @@ class Cluster:
 
     A job waits `queue` before it starts, and spends `startup` of its limit before its first task.
     None leaves the time limit to `pack`, and the number of jobs unlimited. `math.inf` means no time limit.
+    Each task takes `threads` of the job's cores and, if given, `memory` MB of the `node_memory` that a job
+    can have.
     """
 
     cores: int = 1
@@ -47,16 +49,35 @@ class Cluster:
     allocations: int | None = None
     startup: float = 30.0
     queue: float = 3600.0
+    threads: int = 1
+    memory: int | None = None
+    node_memory: int | None = None
 
     def __post_init__(self) -> None:
         if self.cores < 1 or (self.allocations is not None and self.allocations < 1):
             raise InputError("the numbers of cores and of allocations must be at least 1")
+        if not 1 <= self.threads <= self.cores:
+            raise InputError(f"a task cannot have {self.threads} threads in a job of {self.cores} cores")
+        if any(size is not None and not size > 0 for size in (self.memory, self.node_memory)):
+            raise InputError("the memory of a task and of a node must be positive")
+        if self.slots < 1:
+            raise InputError(f"a task of {self.memory:,} MB does not fit in a job's {self.node_memory:,} MB")
         if not (0 <= self.startup < math.inf and 0 <= self.queue < math.inf):
             raise InputError("start-up and queue times must be finite and not negative")
         if not self.usable > 0:
             raise InputError(
                 f"a time limit of {self.time_limit:g} s leaves nothing after {self.startup:g} s of start-up"
             )
+
+    @property
+    def slots(self) -> int:
+        """How many tasks a job runs at once."""
+        by_cores = self.cores // self.threads
+        return (
+            min(by_cores, int(self.node_memory // self.memory))
+            if self.memory and self.node_memory
+            else by_cores
+        )
 
     @property
     def usable(self) -> float:
@@ -114,7 +135,7 @@ def read_plan(path: FilePath) -> Plan:
         placed = sorted(index for indices in (*plan.bins, plan.unfit) for index in indices)
         if placed != list(range(len(plan.tasks))) or plan.method not in METHODS:
             raise InputError("the plan needs a known method, and each task in exactly one bin")
-        counts = (*placed, plan.cluster.cores, plan.cluster.allocations or 1)
+        counts = (*placed, plan.cluster.cores, plan.cluster.threads, plan.cluster.allocations or 1)
         texts = (text for task in plan.tasks for text in (task.name, task.command))
         if {*map(type, counts)} != {int} or {*map(type, texts)} - {str}:
             raise InputError("names and commands must be text, and bins and cores whole numbers")

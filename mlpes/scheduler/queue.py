@@ -1,9 +1,13 @@
 """Talking to Slurm. The jobs of a work folder are found by their name, so no job number can be lost."""
 
+import logging
+import os
+import pwd
 import re
 import shutil
 import subprocess
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,11 +16,21 @@ from mlpes.files import FilePath
 from mlpes.scheduler.records import digest, locked, read_json, write_json
 from mlpes.scheduler.work import Unfinished, last_lines
 
-_PAUSES = (1, 5, 30, 120)  # Seconds between tries of a query, as a busy controller drops some.
-_TRANSIENT = re.compile("timed out|temporarily|try again", re.IGNORECASE)
-_NEVER_STARTS = re.compile(
-    r"Partition(TimeLimit|Config|NodeLimit)|Max\w+PerJob|InvalidAccount|BadConstraints"
+# Seconds between tries. A busy controller drops some queries, and a restart or an upgrade takes minutes.
+BRIEF = (1, 5, 15)
+PATIENT = (*BRIEF, 30, *[60] * 120)
+_TRANSIENT = re.compile(
+    "timed out|temporarily|try again|unable to contact|connection (failure|refused|reset)|standby|zero bytes",
+    re.IGNORECASE,
 )
+# These variables filter what squeue lists and scancel cancels, or make sbatch block until the job ends.
+_INTERFERING = re.compile(r"(SQUEUE|SCANCEL)_\w+|SLURM_CLUSTERS|SBATCH_WAIT")
+_CLUSTERS = re.compile(r"""^(?:#SBATCH )?(?:--clusters?[= ]|-M)\s*"?([^\s"]+)""", re.MULTILINE)
+_log = logging.getLogger("mlpes")
+
+
+class Unreachable(MlpesError):
+    """Slurm's controller does not answer, for a reason that may pass."""
 
 
 class Job(NamedTuple):
@@ -37,53 +51,73 @@ def job_name(home: FilePath) -> str:
     return f"mlpes-{digest(str(Path(home).resolve()))[:12]}"
 
 
-def _call(*command: str, folder: Path | None = None, pauses: tuple[int, ...] = _PAUSES) -> str:
+def call(*command: str, folder: Path | None = None, pauses: Sequence[float] = BRIEF) -> str:
+    """What one of Slurm's commands prints. While the controller is away, it is tried after each pause."""
     if shutil.which(command[0]) is None:
         raise MlpesError(f"{command[0]} was not found; run this on the login node of a Slurm cluster")
-    answer = subprocess.run(command, cwd=folder, capture_output=True, text=True, stdin=subprocess.DEVNULL)
-    if answer.returncode == 0:
-        return answer.stdout
-    if not pauses or not _TRANSIENT.search(answer.stderr):
-        raise MlpesError(f"{command[0]} failed: {last_lines(answer.stderr)}")
-    time.sleep(pauses[0])
-    return _call(*command, folder=folder, pauses=pauses[1:])
-
-
-def array_limit() -> int:
-    """The most elements that the cluster allows in one array."""
-    configuration = _call("scontrol", "show", "config")
-    limits = re.findall(r"(?:MaxArraySize\s*=\s*|max_array_tasks=)(\d+)", configuration)
-    if "0" in limits:
-        raise MlpesError(
-            "this cluster has job arrays turned off; run mlpes inside one job of your own instead"
+    words = [word.encode("utf-8", "surrogateescape") for word in command]
+    environment = {name: value for name, value in os.environ.items() if not _INTERFERING.fullmatch(name)}
+    for tries, pause in enumerate([*pauses, None]):
+        answer = subprocess.run(
+            words, cwd=folder, env=environment, capture_output=True, stdin=subprocess.DEVNULL
         )
-    return min(map(int, limits), default=1001)
+        if answer.returncode == 0:
+            return answer.stdout.decode(errors="replace")
+        complaint = last_lines(answer.stderr.decode(errors="replace"))
+        if not _TRANSIENT.search(complaint):
+            raise MlpesError(f"{command[0]} failed: {complaint}")
+        if pause is not None:
+            if tries == 0:
+                _log.info("Slurm does not answer (%s); trying again.", complaint)
+            time.sleep(pause)
+    raise Unreachable(f"{command[0]} failed: {complaint}; the same command carries on once Slurm answers")
 
 
-def submit(home: Path, folder: Path) -> str:
-    """Submit the job script in `folder`, and return the number of the array."""
-    # Never repeated: a submission whose answer timed out may have been accepted.
-    answer = _call("sbatch", "--parsable", f"--job-name={job_name(home)}", "job.sh", folder=folder, pauses=())
+def clusters_in(options: str) -> list[str]:
+    """The clusters that sbatch options, one a line, or a job script send their jobs to."""
+    named = _CLUSTERS.findall(options)
+    return named[-1].split(",") if named else []
+
+
+def submit(folder: Path, arguments: Sequence[str]) -> str:
+    """Submit the job script in `folder`, and return the number of the array.
+
+    The script's options are repeated as `arguments`, since exported SBATCH_* variables beat its directives
+    and only the command line beats them. It is tried once: after `Unreachable` it may have been accepted.
+    """
+    try:
+        answer = call("sbatch", "--parsable", *arguments, "job.sh", folder=folder, pauses=())
+    except MlpesError as error:
+        if not isinstance(error, Unreachable):
+            (folder / "job.sh").rename(folder / "refused.sh")  # Its cluster may not even exist.
+        raise
     return answer.strip().partition(";")[0]
 
 
-def active_jobs(home: FilePath) -> list[Job]:
+def _selections(home: FilePath) -> list[list[str]]:
+    """The options that select a work folder's jobs, for each cluster that its scripts were sent to."""
+    scripts = (path.read_text("utf-8", "replace") for path in Path(home, "slurm").glob("round-*/job.sh"))
+    clusters = {name for script in scripts for name in clusters_in(script) or [""]}
+    try:
+        user = pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        user = str(os.getuid())
+    own = [f"--name={job_name(home)}", f"--user={user}"]
+    return [[*own, f"--clusters={name}"] if name else own for name in sorted(clusters) or [""]]
+
+
+def active_jobs(home: FilePath, pauses: Sequence[float] = BRIEF) -> list[Job]:
     """The waiting and running jobs of a work folder."""
-    listing = _call(
-        "squeue", "--noheader", "--all", "--array", f"--name={job_name(home)}", "--format=%i|%T|%r"
-    )
-    return [Job(*line.split("|", 2)) for line in listing.splitlines() if line.count("|") >= 2]
+    query = ("squeue", "--noheader", "--all", "--array", "--format=%i|%T|%r")
+    listings = [call(*query, *selection, pauses=pauses) for selection in _selections(home)]
+    lines = (line for listing in listings for line in listing.splitlines() if line.count("|") >= 2)
+    return list({job.id: job for job in (Job(*line.split("|", 2)) for line in lines)}.values())
 
 
-def refuse_hopeless(home: Path, jobs: list[Job]) -> None:
-    """Withdraw jobs that Slurm accepted but will never start."""
-    for job in jobs:
-        if job.state == "PENDING" and _NEVER_STARTS.search(job.reason):
-            _call("scancel", "--state=PENDING", f"--name={job_name(home)}")
-            raise MlpesError(
-                f"Slurm would never start the jobs ({job.reason}), so they were cancelled; "
-                "check the time limit, cores, partition and account"
-            )
+def withdraw(home: FilePath, *filters: str) -> None:
+    """Cancel a work folder's jobs, or those of them that scancel's `filters` select."""
+    for selection in _selections(home):
+        call("scancel", *filters, *selection)
 
 
 def cancel(home: FilePath) -> int:
@@ -95,13 +129,18 @@ def cancel(home: FilePath) -> int:
         write_json(rounds / "cancelled.json", time.time())
     jobs = active_jobs(home)
     if jobs:
-        _call("scancel", f"--name={job_name(home)}")
+        withdraw(home)
     return len(jobs)
+
+
+def was_cancelled(home: Path, since: float) -> bool:
+    """Whether `cancel` was called after the time `since`."""
+    return (read_json(home / "slurm" / "cancelled.json") or 0) > since
 
 
 def stop_if_cancelled(home: Path, since: float) -> None:
     """Raise if `cancel` was called after the time `since`."""
-    if (read_json(home / "slurm" / "cancelled.json") or 0) > since:
+    if was_cancelled(home, since):
         raise Unfinished(
             "the jobs were cancelled; finished results are kept, and the same command carries on"
         )

@@ -5,8 +5,9 @@ import fcntl
 import hashlib
 import json
 import os
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -89,6 +90,7 @@ class Records:
 
     def __init__(self, folder: FilePath):
         self.folder = Path(folder)
+        self.outdated = self.folder / "outdated"
 
     def read(self, key: str) -> Record | None:
         """The record, or None where the task has not finished."""
@@ -112,12 +114,26 @@ class Records:
 
     def forget_failures(self, keys: Iterable[str] | None = None) -> None:
         """Let the tasks that failed run again."""
-        for key, record in self.read_many(keys).items():
-            if "failure" in record:
-                (self.folder / f"{key}.json").unlink(missing_ok=True)
+        self.forget(key for key, record in self.read_many(keys).items() if "failure" in record)
+
+    def forget(self, keys: Iterable[str]) -> None:
+        """Let these tasks run again."""
+        for key in keys:
+            (self.folder / f"{key}.json").unlink(missing_ok=True)
+
+    def set_aside(self, key: str) -> None:
+        """Let a task run again, but keep its record among the `outdated` ones."""
+        self.outdated.mkdir(exist_ok=True)
+        with suppress(FileNotFoundError):  # Another run was first.
+            (self.folder / f"{key}.json").rename(self.outdated / f"{key}-{time.time_ns()}.json")
 
     @contextmanager
     def claim(self, key: str, wait: bool) -> Iterator[bool]:
         """Reserve a task for this process, and yield whether no other process holds it."""
         with locked(self.folder / "claims.lock", int(key[:7], 16), wait) as granted:
             yield granted
+
+
+def results_in(home: FilePath, name: str) -> Records:
+    """The records of one kind of work in a work folder."""
+    return Records(Path(home, "results", name))

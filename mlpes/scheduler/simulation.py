@@ -19,6 +19,7 @@ from mlpes.scheduler.packing import assign, pack
 from mlpes.scheduler.plan import Cluster, Plan, Task
 
 SCHEDULES = ("array", "steps", "ffd", "auto")
+_LARGE_OVERHEAD = 0.25  # Well-sized jobs on real timings lose a tenth or less.
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def simulate(
     if method in RULES:
         return _packed(stated(tasks), real, cluster, method)
     if plan and method == "steps":
-        cluster = replace(cluster, cores=cluster.cores * (cluster.allocations or len(plan.bins)))
+        cluster = _joined(cluster, cluster.allocations or len(plan.bins))
     generator = np.random.default_rng(seed)
     orders = (generator.permutation(real) for _ in range(shuffles)) if shuffles else [real]
     return _mean([(_job_array if method == "array" else _job_steps)(times, cluster) for times in orders])
@@ -80,10 +81,35 @@ def forecast(plan: Plan, draws: int = 5, seed: int = 0) -> Outcome:
     return _mean([_packed(estimates, real, plan.cluster, plan.method) for real in times])
 
 
+def better_size(plan: Plan, outcome: Outcome, seed: int = 0) -> tuple[Cluster, Outcome] | None:
+    """Smaller jobs and their forecast, if the plan's `outcome` has a large overhead that they would halve.
+
+    Cores idle where a job has more of them than its memory or its tasks can keep busy. The size is halved
+    until the overhead is small, since the largest such job leaves the least waiting in the queue.
+    """
+    if outcome.overhead <= _LARGE_OVERHEAD:
+        return None
+    slots, tried = plan.cluster.slots, []
+    while slots:
+        cluster = replace(plan.cluster, cores=slots * plan.cluster.threads)
+        if cluster.cores < plan.cluster.cores:
+            tried.append((cluster, forecast(replace(plan, cluster=cluster), 1, seed)))
+            if tried[-1][1].overhead <= _LARGE_OVERHEAD / 2:
+                break
+        slots //= 2
+    best = min(tried, key=lambda pair: pair[1].overhead, default=None)
+    return best if best and best[1].overhead <= outcome.overhead / 2 else None
+
+
 def drawn_times(estimates: Estimates, cluster: Cluster, generator: np.random.Generator) -> np.ndarray:
     """Times that the tasks might take, kept within the time limit."""
     times = estimates.exceeded(generator.uniform(1e-3, 1, len(estimates)))
     return times.clip(1e-6, cluster.usable * (1 - 1e-9))
+
+
+def _joined(cluster: Cluster, nodes: int) -> Cluster:
+    """One job over several nodes. No task spans two, so each node brings only its own slots."""
+    return replace(cluster, cores=cluster.cores * nodes, memory=1, node_memory=cluster.slots * nodes)
 
 
 def _mean(outcomes: list[Outcome]) -> Outcome:
@@ -97,7 +123,7 @@ def _run_job(rule: Order, real: list[float], cluster: Cluster) -> tuple[float, l
     finished: list[int] = []
     now = cluster.startup
     while True:
-        while len(running) < cluster.cores and (task := rule.take(now)) is not None:
+        while len(running) < cluster.slots and (task := rule.take(now)) is not None:
             heapq.heappush(running, (now + real[task], task, now))
         if not running:
             return now, finished, {}
@@ -109,11 +135,11 @@ def _run_job(rule: Order, real: list[float], cluster: Cluster) -> tuple[float, l
 
 
 def _job_array(real: np.ndarray, cluster: Cluster) -> Outcome:
-    lengths = np.maximum.reduceat(real, np.arange(0, len(real), cluster.cores)) + cluster.startup
+    lengths = np.maximum.reduceat(real, np.arange(0, len(real), cluster.slots)) + cluster.startup
     slots = [0.0] * min(cluster.allocations or len(lengths), len(lengths))
     for length in lengths.tolist():
         heapq.heapreplace(slots, slots[0] + cluster.queue + length)
-    return Outcome(lengths.sum() * cluster.cores, real.sum(), max(slots), len(lengths))
+    return Outcome(lengths.sum() * cluster.cores, real.sum() * cluster.threads, max(slots), len(lengths))
 
 
 def _job_steps(real: np.ndarray, cluster: Cluster) -> Outcome:
@@ -123,7 +149,12 @@ def _job_steps(real: np.ndarray, cluster: Cluster) -> Outcome:
         rule.waiting.extendleft(sorted(killed, reverse=True))
         lengths.append(length)
     total = sum(lengths)
-    return Outcome(total * cluster.cores, real.sum(), total + len(lengths) * cluster.queue, len(lengths))
+    return Outcome(
+        total * cluster.cores,
+        real.sum() * cluster.threads,
+        total + len(lengths) * cluster.queue,
+        len(lengths),
+    )
 
 
 def _packed(estimates: Estimates, real: np.ndarray, cluster: Cluster, method: str) -> Outcome:
@@ -148,4 +179,4 @@ def _packed(estimates: Estimates, real: np.ndarray, cluster: Cluster, method: st
         charged += sum(lengths) * cluster.cores
         clock += cluster.queue + max(lengths)
         jobs += len(lengths)
-    return Outcome(charged, float(real.sum()), float(clock), jobs)
+    return Outcome(charged, float(real.sum()) * cluster.threads, float(clock), jobs)

@@ -8,21 +8,20 @@ import shlex
 import sys
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
+from mlpes.cost.sizes import parse_memory
 from mlpes.errors import InputError, MlpesError
 from mlpes.files import atomic_write
 from mlpes.progress import progress
-from mlpes.scheduler import queue
+from mlpes.scheduler import limits, queue, sbatch
 from mlpes.scheduler.plan import Cluster, Plan
 from mlpes.scheduler.records import locked, read_json, write_json
+from mlpes.scheduler.waiting import wait_for_jobs
 from mlpes.scheduler.work import Batch, Unfinished, last_lines
 
 _FRUITLESS_ROUNDS = 2
-_OUR_OPTIONS = re.compile(
-    r"-[aJoDtcNnW]|--(array|job-name|output|chdir|time|cpus-per-task|nodes|ntasks|wait)(=|$)"
-)
 _log = logging.getLogger("mlpes")
 
 
@@ -30,8 +29,10 @@ _log = logging.getLogger("mlpes")
 class Slurm:
     """Jobs of `cores` cores and `time_limit` seconds, at most `max_jobs` of them at once.
 
-    Each task gets `threads` cores. `setup` are shell lines that a job runs first, such as `module load`, and
-    `startup` is what they and the job's start cost in seconds. `options` go to sbatch, such as "--mem=8G".
+    Each task gets `threads` of the job's cores, and `memory` MB if that is given. A job then runs no more
+    tasks at once than fit in `node_memory` MB (default: what Slurm reports), and asks for their memory.
+    `setup` are shell lines that a job runs first, such as `module load`, and `startup` is what they and the
+    job's start cost in seconds. `options` go to sbatch, such as "--qos=short".
     """
 
     time_limit: float
@@ -43,40 +44,44 @@ class Slurm:
     setup: Sequence[str] = ()
     options: Sequence[str] = ()
     startup: float = 30.0
+    memory: int | None = None
+    node_memory: int | None = None
     created: float = field(default_factory=time.time, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
-        if not 1 <= self.threads <= self.cores:
-            raise InputError(f"a task cannot have {self.threads} threads in a job of {self.cores} cores")
         if not 0 < self.time_limit < math.inf:
             raise InputError("Slurm jobs need a time limit")
         if isinstance(self.setup, str) or isinstance(self.options, str):
             raise InputError("setup and options must be lists of text")
         for option in self.options:
-            if not option.startswith("-"):
-                raise InputError(f"expected an sbatch option such as --mem=8G, not {option!r}")
-            if _OUR_OPTIONS.match(option.split()[0]):
-                raise InputError(f"mlpes sets {option!r} itself; use its own settings for cores and time")
+            sbatch.check_option(option)
         if any(re.search(r"[\n\r]", text or "") for text in (self.partition, self.account, *self.options)):
             raise InputError("a partition, account or sbatch option cannot span several lines")
-        self._cluster(self.max_jobs)
+        self._cluster(self.max_jobs, self.memory)
 
     @property
     def slots(self) -> int:
         """How many tasks can run at once."""
-        return self.max_jobs * (self.cores // self.threads)
+        return self.max_jobs * self._cluster(self.max_jobs, self.memory).slots
 
     def run(self, batch: Batch) -> set[str]:
         """Submit rounds until the batch is finished. Jobs of an earlier call are waited for, not repeated."""
         home = Path(batch.work.home)
         started_with = pending = batch.pending()
-        folder, fruitless = None, 0
+        fruitless, pauses = 0, iter(queue.PATIENT)
         while pending:
             (home / "slurm").mkdir(exist_ok=True)
             with locked(home / "slurm" / "submit.lock"):
                 queue.stop_if_cancelled(home, self.created)
-                earlier = queue.active_jobs(home)
-                folder = None if earlier else self._submit(batch)
+                earlier = queue.active_jobs(home, queue.PATIENT)
+                try:
+                    folder = None if earlier else self._submit(batch)
+                except queue.Unreachable:
+                    # Only the queue can tell whether the jobs were accepted, and it is asked next.
+                    if (pause := next(pauses, None)) is None:
+                        raise
+                    time.sleep(pause)
+                    continue
             if earlier:
                 _log.info("Waiting for the %d Slurm jobs of an earlier run.", len(earlier))
             self._wait(batch, len(pending))
@@ -88,33 +93,27 @@ class Slurm:
 
     def preview(self, batch: Batch) -> list[str]:
         """Write the next round's job script without submitting it, and describe the round."""
-        plan = self._next_plan(batch, self.max_jobs if not queue.available() else self._array_size())
+        cluster = self._cluster(self.max_jobs, self.memory or batch.work.memory)
+        array_limit, nodes, lines = self.max_jobs, list[limits.Node](), []
+        if queue.available():
+            try:
+                array_limit, nodes = self._ask_limits(pauses=())
+            except MlpesError as error:
+                lines = [f"The cluster's limits are not checked, since {error}."]
+        plan = self._next_plan(batch, self._within(cluster, array_limit, nodes))
         if not plan.bins:
             return ["There is nothing to submit."]
         folder = Path(batch.work.home, "slurm", "dry-run")
         self._write_round(batch, plan, folder)
-        script = (folder / "job.sh").read_text("utf-8")
-        return [f"Would submit {self._describe(plan)}, by {folder / 'job.sh'}:", "", *script.splitlines()]
+        script = (folder / "job.sh").read_text("utf-8", "replace")
+        lines.append(f"Would submit {self._describe(plan)}, by {folder / 'job.sh'}:")
+        return [*lines, "", *script.splitlines()]
 
-    def script(self, home: Path, folder: Path, jobs: int) -> str:
-        """The job script of the round in `folder`."""
-        options = {
-            "job-name": queue.job_name(home),
-            "array": f"0-{jobs - 1}",
-            "nodes": "1",
-            "ntasks": "1",
-            "cpus-per-task": str(self.cores),
-            "time": str(math.ceil(self.time_limit / 60)),
-            "output": _log_pattern(folder),
-            "partition": self.partition,
-            "account": self.account,
-        }
-        directives = [f"--{name}={_quoted(value)}" for name, value in options.items() if value]
-        directives += map(_directive, self.options)
+    def _script(self, options: Sequence[str], folder: Path) -> str:
         runner = shlex.join([sys.executable, "-P", "-m", "mlpes.scheduler.job", str(folder)])
         lines = [
             "#!/bin/bash",
-            *(f"#SBATCH {directive}" for directive in directives),
+            *map(sbatch.directive, options),
             "set -e",
             f"cd {shlex.quote(os.getcwd())}",
             *self.setup,
@@ -122,19 +121,74 @@ class Slurm:
         ]
         return "\n".join(lines) + "\n"
 
-    def _cluster(self, jobs: int) -> Cluster:
-        return Cluster(self.cores // self.threads, 60 * math.ceil(self.time_limit / 60), jobs, self.startup)
+    def _options(self, home: Path, folder: Path, plan: Plan) -> list[str]:
+        """All that sbatch is told about a round."""
+        cluster = plan.cluster
+        asks_memory = cluster.memory and not self._memory_options()
+        own = {
+            "job-name": queue.job_name(home),
+            "array": f"0-{len(plan.bins) - 1}",
+            "nodes": "1",
+            "ntasks": "1",
+            "cpus-per-task": str(cluster.cores),
+            "mem": f"{cluster.slots * (cluster.memory or 0)}M" if asks_memory else None,
+            "time": str(math.ceil(self.time_limit / 60)),
+            "output": sbatch.log_pattern(folder),
+            "partition": self.partition,
+            "account": self.account,
+            # Also where only a variable names it, since later runs find the jobs by their scripts.
+            "clusters": None if queue.clusters_in("\n".join(self.options)) else ",".join(self._clusters()),
+        }
+        return [*(f"--{name}={value}" for name, value in own.items() if value), *self.options]
 
-    def _array_size(self) -> int:
-        return min(self.max_jobs, queue.array_limit())
+    def _clusters(self) -> list[str]:
+        exported = os.environ.get("SBATCH_CLUSTERS") or os.environ.get("SLURM_CLUSTERS", "")
+        return queue.clusters_in("\n".join(self.options)) or [name for name in exported.split(",") if name]
 
-    def _next_plan(self, batch: Batch, jobs: int) -> Plan:
-        cluster = self._cluster(jobs)
-        killed = _cut_short(batch)
-        plan = batch.plan(cluster, killed)
+    def _memory_options(self) -> dict[str, str]:
+        names = ("--mem", "--mem-per-cpu", "--mem-per-gpu")
+        return {name: value for name in names if (value := sbatch.option_value(self.options, name))}
+
+    def _cluster(self, jobs: int, memory: int | None) -> Cluster:
+        """The jobs as the settings describe them. A job of one core grows to hold a task's threads."""
+        cores = self.threads if self.cores == 1 else self.cores
+        sizes = [self.node_memory] if self.node_memory else []
+        for name, value in self._memory_options().items():
+            if name != "--mem-per-gpu" and value.rstrip("KMGTB") != "0":  # 0 asks for all of the node.
+                sizes.append(parse_memory(value) * (cores if name == "--mem-per-cpu" else 1))
+        return Cluster(
+            cores,
+            60 * math.ceil(self.time_limit / 60),
+            jobs,
+            self.startup,
+            threads=self.threads,
+            memory=memory,
+            node_memory=min(sizes, default=None),
+        )
+
+    def _ask_limits(self, pauses: Sequence[float]) -> tuple[int, list[limits.Node]]:
+        chosen = sbatch.option_value(self.options, "--partition", "-p") or self.partition
+        partition, clusters = chosen or os.environ.get("SBATCH_PARTITION"), self._clusters()
+        array_limit = limits.array_limit(clusters, pauses)
+        return array_limit, limits.partition_nodes(partition, clusters) if len(clusters) < 2 else []
+
+    @staticmethod
+    def _within(cluster: Cluster, array_limit: int, nodes: list[limits.Node]) -> Cluster:
+        """The jobs cut down to what the cluster has."""
+        cluster = replace(cluster, allocations=min(cluster.allocations or array_limit, array_limit))
+        if not nodes:
+            return cluster
+        node = limits.smallest_node(nodes, cluster.cores, cluster.memory or 0)
+        if node.memory is None:  # Such a cluster refuses every job that asks for memory.
+            return replace(cluster, cores=cluster.slots * cluster.threads, memory=None, node_memory=None)
+        largest = max(other.memory or 0 for other in nodes if other.cores >= cluster.cores)
+        return replace(cluster, node_memory=min(cluster.node_memory or node.memory, largest))
+
+    def _next_plan(self, batch: Batch, cluster: Cluster) -> Plan:
+        plan = batch.plan(cluster, _cut_short(batch))
         if plan is None:
-            pilot = batch.pilot(cluster.cores)
-            count = min(jobs, math.ceil(len(pilot) / cluster.cores))
+            pilot = batch.pilot(cluster.slots)
+            count = min(cluster.allocations or 1, math.ceil(len(pilot) / cluster.slots))
             bins = [list(range(first, len(pilot), count)) for first in range(count)]
             return Plan(pilot, bins, cluster)
         if plan.unfit and not plan.bins:
@@ -145,66 +199,44 @@ class Slurm:
         return plan
 
     def _describe(self, plan: Plan) -> str:
-        tasks, minutes = sum(map(len, plan.bins)), math.ceil(self.time_limit / 60)
-        return f"{tasks} tasks in an array of {len(plan.bins)} jobs ({self.cores} cores, {minutes} min each)"
+        tasks, minutes, cluster = sum(map(len, plan.bins)), math.ceil(self.time_limit / 60), plan.cluster
+        at_once = f", {cluster.slots} tasks at a time" if cluster.slots < cluster.cores else ""
+        size = f"{cluster.cores} cores, {minutes} min each{at_once}"
+        return f"{tasks} tasks in an array of {len(plan.bins)} jobs ({size})"
 
-    def _write_round(self, batch: Batch, plan: Plan, folder: Path) -> None:
+    def _write_round(self, batch: Batch, plan: Plan, folder: Path) -> list[str]:
+        """Write what the jobs of a round read, and return their options."""
         folder.mkdir(parents=True, exist_ok=True)
         plan.save(folder / "plan.json")
-        write_json(folder / "work.json", {"work": asdict(batch.work), "threads": self.threads})
-        with atomic_write(folder / "job.sh") as stream:
-            stream.write(self.script(Path(batch.work.home), folder, len(plan.bins)))
+        work = replace(batch.work, memory=self.memory or batch.work.memory)
+        write_json(folder / "work.json", {"work": asdict(work), "threads": self.threads})
+        options = self._options(Path(work.home), folder, plan)
+        with atomic_write(folder / "job.sh", "wb") as stream:
+            stream.write(self._script(options, folder).encode("utf-8", "surrogateescape"))
+        return options
 
     def _submit(self, batch: Batch) -> Path | None:
-        plan = self._next_plan(batch, self._array_size())
+        cluster = self._cluster(self.max_jobs, self.memory or batch.work.memory)
+        plan = self._next_plan(batch, self._within(cluster, *self._ask_limits(queue.BRIEF)))
         if not plan.bins:
             return None
         rounds = Path(batch.work.home, "slurm")
         last = max((int(path.name[6:]) for path in rounds.glob("round-[0-9]*")), default=0)
         folder = rounds / f"round-{last + 1:04d}"
-        self._write_round(batch, plan, folder)
-        job = queue.submit(Path(batch.work.home), folder)
+        job = queue.submit(folder, sbatch.arguments(self._write_round(batch, plan, folder)))
         _log.info(
             "Submitted %s as Slurm job %s. Stopping mlpes leaves it running.", self._describe(plan), job
         )
         return folder
 
     def _wait(self, batch: Batch, total: int) -> None:
-        home, began, shown = Path(batch.work.home), time.monotonic(), len(batch.commands) - total
+        shown = len(batch.commands) - total
         with progress(batch.label, total) as advance:
-            while jobs := queue.active_jobs(home):
-                queue.refuse_hopeless(home, jobs)
-                time.sleep(min(60.0, max(0.25, 0.05 * (time.monotonic() - began))))
+            for _ in wait_for_jobs(Path(batch.work.home), self.created):
                 done = len(batch.work.records.keys().intersection(batch.keys.values()))
                 for _ in range(done - shown):
                     advance()
                 shown = max(shown, done)
-        queue.stop_if_cancelled(home, self.created)
-
-
-def split_options(line: str) -> list[str]:
-    """The options in a line such as "--mem=8G -q short", each with its value."""
-    try:
-        words = "\0".join(shlex.split(line))
-    except ValueError as error:
-        raise InputError(f"{error} in {line!r}") from None
-    return [option.replace("\0", " ") for option in re.split("\0(?=-)", words) if option]
-
-
-def _log_pattern(folder: Path) -> str:
-    """Slurm expands % anywhere in this path, and has no way to spell a backslash or a line end."""
-    return os.devnull if re.search(r"[\\\n\r]", str(folder)) else f"{str(folder).replace('%', '%%')}/%a.log"
-
-
-def _quoted(text: str) -> str:
-    """One word of an #SBATCH line, which is read by sbatch and not by a shell."""
-    return text if re.fullmatch(r"[\w@%+=:,./-]+", text) else '"' + re.sub(r'(["\\])', r"\\\1", text) + '"'
-
-
-def _directive(option: str) -> str:
-    """An option as NAME, NAME=VALUE or NAME VALUE. All of the value stays one word."""
-    name, separator, value = [*re.split(r"(=|\s+)", option.strip(), maxsplit=1), "", ""][:3]
-    return _quoted(name) + (separator + _quoted(value) if separator else "")
 
 
 def _cut_short(batch: Batch) -> dict[str, float]:

@@ -5,14 +5,14 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Protocol
 
 from mlpes.errors import MlpesError
 from mlpes.scheduler.plan import Cluster, Plan, Task
-from mlpes.scheduler.records import Record, Records, task_key
+from mlpes.scheduler.records import Record, Records, results_in, task_key
 
 Performer = Callable[[str, str], dict[str, Any]]
+TASK_MEMORY = "MLPES_TASK_MEMORY"  # The variable that tells a worker how many MB its tasks may use.
 _PILOT = 4
 
 
@@ -41,6 +41,7 @@ class Work:
     `builder` ("module:function") is called once in each worker with `settings`. It returns the function that
     turns a task's name and command into the content of its record. `environment` holds defaults for workers.
     `give_up_after` failures without one success end the run, since they point to a wrong set-up.
+    `memory` is the MB that a task needs, if that is known.
     """
 
     home: str
@@ -50,11 +51,12 @@ class Work:
     environment: dict[str, str] = field(default_factory=dict)
     give_up_after: int | None = None
     search_path: list[str] = field(default_factory=lambda: [os.path.abspath(entry) for entry in sys.path])
+    memory: int | None = None
 
     @property
     def records(self) -> Records:
         """The results so far."""
-        return Records(Path(self.home, "results", self.name))
+        return results_in(self.home, self.name)
 
 
 @dataclass(frozen=True)

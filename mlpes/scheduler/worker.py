@@ -20,13 +20,15 @@ from subprocess import PIPE, Popen
 from typing import Any
 
 from mlpes.errors import MlpesError
+from mlpes.memory import MEGABYTE, usable_bytes
 from mlpes.scheduler.records import Record, Records, task_key
-from mlpes.scheduler.work import Interruption, Performer, TaskFailure, Work, last_lines
+from mlpes.scheduler.work import TASK_MEMORY, Interruption, Performer, TaskFailure, Work, last_lines
 
 _START = "import sys; sys.path[:] = sys.argv[1:]; from mlpes.scheduler.worker import serve; serve()"
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 _FULL_DISK = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT))
 _NEARLY_FULL = 1 << 20
+_USUAL_MEMORY = 4000  # MB a thread, which is what quantum chemistry programs take by default.
 
 Reply = tuple[str, Any]
 
@@ -34,16 +36,17 @@ Reply = tuple[str, Any]
 class Worker:
     """The runner's end of one worker process, whose current folder is a scratch folder of its own."""
 
-    def __init__(self, work: Work, threads: int):
+    def __init__(self, work: Work, threads: int, memory: int):
         self._scratch = tempfile.TemporaryDirectory(prefix="mlpes-", ignore_cleanup_errors=True)
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the process)
+        resources = {TASK_MEMORY: str(memory), **dict.fromkeys(_THREAD_VARIABLES, str(threads))}
         self._process = Popen(
             [sys.executable, "-P", "-c", _START, *work.search_path],
             cwd=self._scratch.name,
             stdin=PIPE,
             stdout=PIPE,
             stderr=self._log,
-            env=work.environment | dict(os.environ) | dict.fromkeys(_THREAD_VARIABLES, str(threads)),
+            env=work.environment | dict(os.environ) | resources,
         )
         assert self._process.stdin and self._process.stdout
         self._requests, self._replies = self._process.stdin, self._process.stdout
@@ -82,16 +85,20 @@ class Worker:
 
 
 class Pool:
-    """The idle workers of one kind of work. They serve batch after batch, and end with the pool."""
+    """The idle workers of one kind of work. They serve batch after batch, and end with the pool.
 
-    def __init__(self, work: Work, threads: int):
+    Each has `threads` cores. Unless the work says what memory it needs, each of `slots` gets an even share.
+    """
+
+    def __init__(self, work: Work, threads: int, slots: int = 1):
         self.work, self._threads = work, threads
+        self._memory = work.memory or min(_USUAL_MEMORY * threads, usable_bytes() // (slots * MEGABYTE))
         self._idle: list[Worker] = []
         self.close = weakref.finalize(self, _stop_all, self._idle)
 
     def take(self) -> Worker:
         """An idle worker, or a new one."""
-        return self._idle.pop() if self._idle else Worker(self.work, self._threads)
+        return self._idle.pop() if self._idle else Worker(self.work, self._threads, self._memory)
 
     def give_back(self, worker: Worker) -> None:
         """Keep a worker for the next task."""
@@ -115,7 +122,7 @@ def _timed(perform: Performer, name: str, command: str) -> Record:
     except TaskFailure as failure:
         result = {"failure": str(failure)}
     times = {"seconds": time.perf_counter() - wall, "cpu_seconds": _cpu_seconds() - cpu}
-    return {"name": name, "command": command, **result, **times}
+    return {"name": name, "command": command, **times, **result}
 
 
 def _attempt(records: Records, perform: Performer, name: str, command: str, wait: bool) -> Reply:

@@ -1,5 +1,7 @@
 """Keywords for making grids, computing energies, running jobs and whole campaigns."""
 
+from dataclasses import replace
+
 from mlpes.cli.declare import (
     COUNT,
     FLAG,
@@ -18,7 +20,7 @@ from mlpes.cli.declare import (
     listed,
 )
 from mlpes.cli.keywords.common import ENERGY_UNIT, XYZ_FILE, XYZ_UNIT
-from mlpes.cli.keywords.cost import TIME
+from mlpes.cli.keywords.cost import MEMORY, MEMORY_PER_TASK, THREADS_PER_TASK, TIME
 
 METHOD = Group(
     "Computing energies",
@@ -26,10 +28,10 @@ METHOD = Group(
         Keyword(
             "method", TEXT, "THEORY/BASIS, such as CCSD(T)/cc-pVTZ. Alone, it means PySCF with a frozen core."
         ),
-        Keyword("charge", INTEGER, "The molecule's charge.", 0),
-        Keyword("spin", NATURAL, "The number of unpaired electrons.", 0),
+        Keyword("charge", INTEGER, "The molecule's charge. Default: the geometry file's, else 0."),
+        Keyword("spin", NATURAL, "The number of unpaired electrons. Default: the geometry file's, else 0."),
         Keyword("frozenCore", FLAG, "PySCF: leave the core electrons uncorrelated.", True),
-        Keyword("memory", COUNT, "PySCF: megabytes for each calculation.", 4000),
+        Keyword("memory", MEMORY, "For each calculation by PySCF or a program; the same as memoryPerTask."),
         Keyword("calculator", TEXT, "An ASE calculator: a name that ASE knows, module:name or file.py:name."),
         Keyword("parameters", TEXT, 'Its parameters, such as "sigma: 1.0, epsilon: 0.5".'),
         Keyword(
@@ -41,12 +43,14 @@ METHOD = Group(
             "pattern", TEXT, "A regular expression: the text before the energy, or with a group round it."
         ),
         Keyword(
-            "reject", TEXT, "A regular expression for output that means the calculation did not converge."
+            "reject",
+            TEXT,
+            "A regular expression for output that means failure. It adds to a known program's.",
         ),
         Keyword("energyUnit", ENERGY_UNIT, "The unit in which the program prints the energy.", "hartree"),
         Keyword("inputName", TEXT, "The name that the program needs for its input file."),
         Keyword("outputName", TEXT, "The file that holds the energy, if the program does not print it."),
-        Keyword("files", listed(INPUT), "Files to copy beside each input."),
+        Keyword("files", listed(INPUT), "Files to copy beside each input, or those that a calculator reads."),
     ),
 )
 RETRY = Keyword("retryFailed", FLAG, "Try again what failed in an earlier run.")
@@ -57,8 +61,12 @@ RUNNING = Group(
             "workDir", FOLDER, "Where finished work is kept, so that it is never repeated.", "mlpes-work"
         ),
         RETRY,
-        Keyword("cores", COUNT, "Cores to use (default: as nthreads), or with slurm those of each job (1)."),
-        Keyword("threadsPerTask", COUNT, "Cores for each calculation.", 1),
+        Keyword(
+            "cores", COUNT, "Cores to use (default: as nthreads), or with slurm those of each job (a task's)."
+        ),
+        THREADS_PER_TASK,
+        replace(MEMORY_PER_TASK, aliases=()),
+        Keyword("nodeMemory", MEMORY, "The most memory for one Slurm job. Default: what the nodes have."),
         Keyword(
             "timeLimit", TIME, "Start nothing that would end later than this; with slurm, a job's limit."
         ),
@@ -66,7 +74,7 @@ RUNNING = Group(
         Keyword("partition", TEXT, "The Slurm partition."),
         Keyword("account", TEXT, "The Slurm account."),
         Keyword("setup", TEXT, "Shell lines that each Slurm job runs first, such as module load."),
-        Keyword("sbatchOptions", TEXT, 'More options for sbatch, such as "--mem=8G --qos=short".'),
+        Keyword("sbatchOptions", TEXT, 'More options for sbatch, such as "--qos=short --exclusive".'),
         Keyword("maxJobs", COUNT, "The most Slurm jobs at once.", 100),
         Keyword("startupTime", TIME, "What starting a Slurm job costs.", 30),
     ),
@@ -121,7 +129,7 @@ TASKS = (
             Keyword(
                 "XYZfileOut",
                 OUTPUT,
-                "The geometries that succeeded, with energy and seconds in the comments.",
+                "The geometries that succeeded, as extended XYZ: the energy in eV, and seconds.",
             ),
             Keyword(
                 "Npoints", COUNT, "Compute only the first N, and replace each failure by the next geometry."
@@ -154,6 +162,7 @@ TASKS = (
                 "auto",
             ),
             Keyword("timesOut", OUTPUT, "A table of names and measured seconds, for createCostModel."),
+            Keyword("rerun", TEXT, "Run these tasks again although they have finished: a,b,c, or all."),
             RUNNING,
             CONTROL,
         ),

@@ -24,8 +24,17 @@ from mlpes.cli.declare import (
 )
 from mlpes.cli.keywords.common import MODEL_IN, MODEL_OUT, XYZ_FILE, XYZ_UNIT, Y_FILE, Y_KEY
 from mlpes.cost.durations import parse_duration
+from mlpes.cost.sizes import parse_memory
 
 TIME = Kind("TIME", "a time in seconds, with a unit (1.5h) or as D-HH:MM:SS", parse_duration)
+MEMORY = Kind("MB", "megabytes, or memory with a unit (4G)", parse_memory)
+THREADS_PER_TASK = Keyword("threadsPerTask", COUNT, "Cores for each task, out of cores.", 1)
+MEMORY_PER_TASK = Keyword(
+    "memoryPerTask",
+    MEMORY,
+    "The memory that each task needs. No more of them run at once than fit.",
+    aliases=("memory",),
+)
 
 _MODELS = choice("auto", "bob", "fchl")
 _MOLECULES = replace(
@@ -37,7 +46,10 @@ _TIMED = Group(
     (
         _MOLECULES,
         XYZ_UNIT,
-        replace(Y_FILE, help="Costs: a list, or a table with names. Default: the XYZ comment lines."),
+        replace(
+            Y_FILE,
+            help="Costs: a list, a table with names, or a log of sacct. Default: the XYZ comment lines.",
+        ),
         replace(Y_KEY, help="The name of the cost in the comment line, or its column in Yfile."),
         Keyword("cpuKey", TEXT, "Likewise the CPU time, to drop runs whose wall time far exceeds it."),
         Keyword("cpuFile", INPUT, "The CPU times, if they are in a file of their own."),
@@ -62,7 +74,14 @@ _STARTUP = Keyword("startupTime", TIME, "What starting a job costs. It counts ag
 _CLUSTER = Group(
     "The cluster",
     (
-        Keyword("cores", COUNT, "Cores of one job: 1, or a node's where whole nodes are charged.", 1),
+        Keyword(
+            "cores",
+            COUNT,
+            "Cores of one job: a task's (the default), or a node's where whole nodes are charged.",
+        ),
+        THREADS_PER_TASK,
+        MEMORY_PER_TASK,
+        Keyword("nodeMemory", MEMORY, "The most memory that one job can have. Default: any."),
         Keyword("timeLimit", TIME, "A job's time limit. Default: the recommended one."),
         Keyword("allocations", COUNT, "The most jobs that run at once. Default: any number."),
         _STARTUP,

@@ -11,22 +11,25 @@ from mlpes.cli.run import Run
 from mlpes.files import FilePath
 from mlpes.scheduler.work import Batch, Engine
 
-_SLURM_ONLY = ("partition", "account", "setup", "sbatchOptions", "maxJobs", "startupTime")
+_SLURM_ONLY = ("partition", "account", "setup", "sbatchOptions", "maxJobs", "startupTime", "nodeMemory")
 _FAILURES_SHOWN = 10
 
 
 def chosen_engine(run: Run, defaults: Mapping[str, Any] | None = None) -> Engine:
-    """This machine, or Slurm with `defaults` for the settings that are not given."""
+    """This machine or Slurm, with `defaults` for the settings that are not given."""
     from mlpes.scheduler.engines import ENGINE_ARGUMENTS, Local, Slurm
-    from mlpes.scheduler.slurm import split_options
+    from mlpes.scheduler.sbatch import split_options
 
     given = {argument: run[name] for name, argument in ENGINE_ARGUMENTS.items() if name in run}
+    defaults = defaults or {}
     if not run["slurm"]:
         for name in run.given(*_SLURM_ONLY):
             raise run.error(name, f"{name} is for Slurm jobs; add the keyword slurm")
         with run.blaming("threadsPerTask"):
-            return Local(**given)
-    given = {**(defaults or {}), **given}
+            return Local(
+                **{name: defaults[name] for name in ("threads", "memory") if name in defaults} | given
+            )
+    given = {**defaults, **given}
     if "time_limit" not in given:
         raise run.error("slurm", "slurm needs the timeLimit of one job, such as timeLimit=2h")
     with run.blaming("sbatchOptions"):
@@ -88,6 +91,13 @@ def report_failures(run: Run, failures: Mapping[str, str]) -> None:
         run.say(f"  and {len(failures) - _FAILURES_SHOWN} more, which jsonOut lists")
 
 
+def _named(text: str | None, names: list[str]) -> list[str]:
+    """The tasks that a list or "all" stands for. A task's own name comes first, commas and all."""
+    if text is None or text in names:
+        return [text] if text else []
+    return names if text.lower() == "all" else [name.strip() for name in text.split(",")]
+
+
 def run_jobs(run: Run) -> int:
     """Run a plan or a table of commands."""
     from mlpes.scheduler.commands import command_batch, run_commands
@@ -104,23 +114,32 @@ def run_jobs(run: Run) -> int:
             "time_limit": cluster.time_limit,
             "max_jobs": cluster.allocations,
             "startup": cluster.startup,
+            "cores": cluster.cores,
+            "threads": cluster.threads,
+            "memory": cluster.memory,
+            "node_memory": cluster.node_memory,
         }
         defaults = {name: size for name, size in sizes.items() if size is not None}
-        defaults["cores"] = cluster.cores * run["threadsPerTask"]
     else:
         tasks = read_tasks(run["tasksIn"], run["command"], run.get("predictedKey"))
     engine = chosen_engine(run, defaults)
     if only_looks(run, command_batch(tasks, run["workDir"], packing), engine):
         return 0
-    done = run_commands(
-        tasks, run["workDir"], engine=engine, packing=packing, retry_failed=run["retryFailed"]
-    )
+    again = {"retry_failed": run["retryFailed"], "rerun": _named(run["rerun"], [task.name for task in tasks])}
+    done = run_commands(tasks, run["workDir"], engine=engine, packing=packing, **again)
     run.results.update(vars(done), failed=len(done.failures))
     run.say(
         f"{done.computed:,} tasks run, {done.reused:,} finished before, {len(done.failures):,} failed. "
         f"Their output is in {Path(run['workDir'], 'logs')}."
     )
     report_failures(run, done.failures)
+    if done.skipped:
+        more = len(done.skipped) - _FAILURES_SHOWN
+        names = ", ".join(done.skipped[:_FAILURES_SHOWN]) + (f" and {more:,} more" if more > 0 else "")
+        run.note(
+            f"skipped as done, even if files that they read have changed: {names}. "
+            "rerun=NAME,NAME or rerun=all repeats them."
+        )
     if done.failures:
         run.note("failed tasks are not tried again unless their command changes or retryFailed is given.")
     if run["timesOut"]:

@@ -15,7 +15,7 @@ from mlpes.errors import InputError
 from mlpes.scheduler.estimates import stated
 from mlpes.scheduler.packing import pack, recommended_limit
 from mlpes.scheduler.plan import UPPER_LEVEL, Cluster, Plan, Task
-from mlpes.scheduler.simulation import SCHEDULES, drawn_times, forecast, simulate
+from mlpes.scheduler.simulation import SCHEDULES, better_size, drawn_times, forecast, simulate
 from mlpes.scheduler.stopping import POLICIES, Optimisation, simulate_restarts
 from mlpes.scheduler.tables import fill_command, read_tasks, task_columns
 
@@ -59,9 +59,12 @@ def _tasks(run: Run, command: str | None) -> tuple[list[Task], Collection | None
 
 def _cluster(run: Run) -> Cluster:
     with run.blaming("timeLimit"):
-        return Cluster(
-            *(run[name] for name in ("cores", "timeLimit", "allocations", "startupTime", "queueTime"))
-        )
+        times = Cluster(1, *(run[name] for name in ("timeLimit", "allocations", "startupTime", "queueTime")))
+    with run.blaming("threadsPerTask"):
+        threads = run["threadsPerTask"]
+        cluster = replace(times, cores=run["cores"] or threads, threads=threads)
+    with run.blaming("memoryPerTask"):
+        return replace(cluster, memory=run["memoryPerTask"], node_memory=run["nodeMemory"])
 
 
 def pack_tasks(run: Run) -> None:
@@ -83,7 +86,7 @@ def pack_tasks(run: Run) -> None:
         run.note(problem + ".")
     if "planOut" in run:
         plan.save(run["planOut"])
-    work = estimates.typical.sum() / 3600
+    work = estimates.typical.sum() * cluster.threads / 3600
     run.say(
         f"{len(tasks):,} tasks, {work:.4g} core-hours; "
         f"the longest takes about {format_duration(estimates.median.max())}."
@@ -92,8 +95,11 @@ def pack_tasks(run: Run) -> None:
     run.say(f"Time limit: {format_duration(limit)} (recommended{advice}).")
     rounds = f", in about {plan.rounds:,} rounds" if plan.rounds > 1 else ""
     run.say(f"Allocation: {len(plan.bins):,} x {cluster.cores} cores at once{rounds}.")
+    if cluster.slots < cluster.cores or cluster.memory:
+        memory = f", in {cluster.slots * cluster.memory:,} MB" if cluster.memory else ""
+        run.say(f"A job runs {cluster.slots} tasks of {cluster.threads} cores at a time{memory}.")
     run.results.update(tasks=len(tasks), jobs=len(plan.bins), cores=cluster.cores, rounds=plan.rounds)
-    run.results.update(time_limit=limit, recommended_limit=recommended, core_hours=work)
+    run.results.update(time_limit=limit, recommended_limit=recommended, core_hours=work, slots=cluster.slots)
     _report_forecast(run, plan)
     if "planOut" in run:
         run.say(f"Run it with: mlpes runJobs planIn={run['planOut']} slurm")
@@ -108,10 +114,17 @@ def _report_forecast(run: Run, plan: Plan) -> None:
             f"({100 * outcome.overhead:.1f} % overhead), "
             f"done after {format_duration(outcome.time_to_solution)} with queueing."
         )
+        if better := better_size(plan, outcome, run["seed"]):
+            cluster, gain = better
+            run.results["suggested_cores"] = cluster.cores
+            run.note(
+                f"most of that overhead is idle cores. With cores={cluster.cores} it would be "
+                f"{100 * gain.overhead:.1f} %, done after {format_duration(gain.time_to_solution)}."
+            )
     if "plotOut" in run:
         typical = stated(plan.tasks).typical
         with run.figure() as (axes,):
-            axes.stairs([typical[tasks].sum() / plan.cluster.cores / 3600 for tasks in plan.bins], fill=True)
+            axes.stairs([typical[tasks].sum() / plan.cluster.slots / 3600 for tasks in plan.bins], fill=True)
             axes.axhline(plan.cluster.usable / 3600, color="black", label="time limit less start-up")
             axes.set(xlabel="job", ylabel="predicted work per core, h")
             axes.legend()
@@ -127,6 +140,8 @@ def simulate_cluster(run: Run) -> None:
         real = listed_costs(run["Yfile"], [task.name for task in tasks], run["Ykey"]).values
     elif "Ykey" in run:
         real = cost_column(task_columns(run["tasksIn"]), run["Ykey"], "Ykey=").costs()
+    if real is not None:  # A log need not have a time for every task.
+        tasks, real = [task for task, time in zip(tasks, real) if time > 0], real[real > 0]
     if cluster.time_limit is None:
         known = (
             tasks
@@ -141,9 +156,8 @@ def simulate_cluster(run: Run) -> None:
         name: simulate(tasks, real, cluster, name, run["shuffles"], run["seed"]) for name in SCHEDULES
     }
     limit = format_duration(cluster.time_limit or 0.0)
-    run.say(
-        f"{len(tasks):,} tasks, {real.sum() / 3600:.4g} core-hours, in {cluster.cores}-core jobs of {limit}:"
-    )
+    work = real.sum() * cluster.threads / 3600
+    run.say(f"{len(tasks):,} tasks, {work:.4g} core-hours, in {cluster.cores}-core jobs of {limit}:")
     rows = [
         (_TITLES[name], 100 * each.overhead, each.time_to_solution / 3600, round(each.jobs))
         for name, each in outcomes.items()
