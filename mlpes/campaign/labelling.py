@@ -1,22 +1,23 @@
 """Computing the energies of geometries, each of them once however often the work is stopped and restarted."""
 
+import warnings
 from collections.abc import Iterable, Sequence, Sized
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mlpes.campaign.electrons import ElectronicState, state_of
 from mlpes.campaign.method import Method, decode_geometry, encode_geometry
 from mlpes.campaign.pyscf_backend import pyscf_method
 from mlpes.cost.molecules import as_molecules
 from mlpes.errors import InputError
 from mlpes.files import FilePath
 from mlpes.molecules.dataset import Dataset
-from mlpes.molecules.elements import formula
 from mlpes.scheduler.local import Local
 from mlpes.scheduler.plan import UPPER_LEVEL, Task
-from mlpes.scheduler.records import digest, open_folder
+from mlpes.scheduler.records import digest, open_folder, results_in, task_key
 from mlpes.scheduler.work import Batch, Engine, Work
 
 if TYPE_CHECKING:
@@ -51,7 +52,11 @@ class Labels:
 
 
 class Calculations:
-    """Geometries to be computed by one method, and what a work folder holds for them."""
+    """Geometries to be computed by one method, and what a work folder holds for them.
+
+    `states` are the charge and spin that each geometry states; by default they are taken from the objects.
+    Afterwards the attribute of that name has those that count, and `method` those that all share.
+    """
 
     def __init__(
         self,
@@ -59,20 +64,37 @@ class Calculations:
         method: Method,
         work_dir: FilePath,
         cost_model: "CostModel | None" = None,
+        states: Sequence[ElectronicState] | None = None,
     ):
         molecules = _molecules(geometries)
-        check_electrons((numbers for numbers, _ in molecules), method)
-        self.method, self._cost_model = method, cost_model
-        self._commands = [encode_geometry(*molecule) for molecule in molecules]
+        methods = _methods(molecules, _states(geometries) if states is None else states, method)
+        self.states = [own.state for own in methods]
+        variants = {own.state.numbers: own for own in methods}
+        self.method = method = methods[0] if len(variants) == 1 else method
+        variants.pop(method.state.numbers, None)
+        self._cost_model = cost_model
+        self._commands = [
+            encode_geometry(*molecule, *(state.numbers if state.numbers in variants else ()))
+            for molecule, state in zip(molecules, self.states)
+        ]
         self._sizes = [int(numbers.sum()) for numbers, _ in molecules]
         settings = {name: getattr(method, name) for name in ("builder", "identity", "details", "sources")}
+        settings["variants"] = [
+            {"state": state, "identity": own.identity, "details": own.details}
+            for state, own in variants.items()
+        ]
         home = str(open_folder(work_dir, create=False))
         builder = "mlpes.campaign.method:build_performer"
-        self.work = Work(home, method.key, builder, settings, method.environment, _GIVE_UP_AFTER)
+        self.work = Work(
+            home, method.key, builder, settings, method.environment, _GIVE_UP_AFTER, memory=method.memory
+        )
 
     @cached_property
     def _names(self) -> list[str]:
-        return [digest(command)[:20] for command in self._commands]
+        """The tasks' names. No stored result is read without them, so its review happens here, once."""
+        names = [digest(command)[:20] for command in self._commands]
+        review_results(self.method, self.work.home, map(task_key, names, self._commands))
+        return names
 
     def batch(self, indices: Iterable[int] | None = None) -> Batch:
         """The chosen geometries (default: all) as tasks, the largest molecules first."""
@@ -169,6 +191,9 @@ def label(
     A text `method` such as "MP2/cc-pVDZ" means PySCF with a frozen core. Results are kept in `work_dir`, and
     only the missing ones are computed. `engine` is `Local()` by default, or `Slurm(...)`. With `count`, only
     the first that many are computed, and each failure is replaced by the next geometry in the list.
+
+    The charge and spin of an `ase.Atoms` (in its `info`, or as initial charges and moments) or of a frame
+    count. A method that was given others is refused.
     """
     method = pyscf_method(method) if isinstance(method, str) else method
     calculations = Calculations(geometries, method, work_dir, cost_model)
@@ -194,15 +219,43 @@ def _molecules(geometries: Any) -> list[tuple[np.ndarray, np.ndarray]]:
     return list(zip(np.split(molecules.numbers, ends), np.split(molecules.xyz, ends)))
 
 
-def check_electrons(compositions: Iterable[np.ndarray], method: Method) -> None:
-    """Refuse a charge and spin that one of these molecules cannot have."""
-    charge, spin = method.identity.get("charge", 0), method.identity.get("spin")
-    if spin is None:
-        return
-    for place, numbers in enumerate(compositions, 1):
-        electrons = int(numbers.sum()) - charge
-        if not 0 <= spin <= electrons or (electrons - spin) % 2:
-            raise InputError(
-                f"{formula(numbers)} (geometry {place}) with charge {charge} has {electrons} electrons, of "
-                f"which {spin} cannot be unpaired; set charge and spin (the number of unpaired electrons)"
-            )
+def _states(geometries: Any) -> list[ElectronicState]:
+    if isinstance(geometries, Dataset):
+        return [state_of(geometries)] * len(geometries)
+    return [state_of(item) for item in ([geometries] if hasattr(geometries, "numbers") else geometries)]
+
+
+def _methods(
+    molecules: Sequence[tuple[np.ndarray, np.ndarray]], states: Sequence[ElectronicState], method: Method
+) -> list[Method]:
+    """The method in each molecule's state, after a check that it suits the molecule."""
+    in_state = cache(lambda state: method.in_state(state))
+    checked = set()
+    for place, ((numbers, _), state) in enumerate(zip(molecules, states), 1):
+        if (kind := (numbers.tobytes(), state)) not in checked:
+            in_state(state).check(numbers, place)
+            checked.add(kind)
+    return list(map(in_state, states))
+
+
+def review_results(method: Method, work_dir: FilePath, keys: Iterable[str] | None = None) -> int:
+    """Set aside the stored results (default: all) that no longer hold, so that they are computed again.
+
+    Returns how many results of this method have ever been set aside in `work_dir`.
+    """
+    records = results_in(work_dir, method.key)
+    count = 0
+    for key, record in records.read_many(keys).items() if method.review else ():
+        reviewed = method.review(record) if method.review and "energy" in record else record
+        if reviewed is None:
+            records.set_aside(key)
+            count += 1
+        elif reviewed != record:
+            records.write(key, reviewed)
+    if count:
+        warnings.warn(
+            f"{count:,} stored {method.title} energies no longer hold, and will be computed again; "
+            f"they were moved to {records.outdated}.",
+            stacklevel=2,
+        )
+    return len(list(records.outdated.glob("*.json")))

@@ -12,42 +12,35 @@ from typing import Any
 
 import numpy as np
 
-from mlpes.campaign.method import DECIMALS, Calculate, Method, file_digest
+from mlpes.campaign.electrons import ElectronicState
+from mlpes.campaign.imports import imported_files
+from mlpes.campaign.method import DECIMALS, Calculate, Method, decode_geometry, file_digest, task_memory
+from mlpes.campaign.programs import KNOWN_PROGRAMS
 from mlpes.errors import InputError
 from mlpes.files import FilePath
-from mlpes.molecules.elements import SYMBOLS
+from mlpes.molecules.elements import SYMBOLS, formula
 from mlpes.molecules.text import quoted, read_lines, to_number
 from mlpes.molecules.units import conversion, energy_unit
+from mlpes.scheduler.records import Record
 from mlpes.scheduler.shell import run_shell
 from mlpes.scheduler.work import TaskFailure, last_lines
 
 _PRINTED = "printed.out"
 _NUMBER_AFTER = re.compile(r"[\s:=]*([-+]?[\d.]+(?:[eEdD][-+]?\d+)?|\S+)")
 _WORD = re.compile(r"""(?:[^\s'"<>|;&()]|'[^']*'|"[^"]*")+""")
+_PIPE = re.compile(r"(?<!\|)\|(?!\|)")
 _SCRIPT_SUFFIXES = (".py", ".sh", ".pl", ".jl", ".awk", ".r")
 _LARGEST_SCRIPT = 1 << 20  # Bytes. A larger file is an installed program, whose upgrade changes no method.
+_GRACE = 2.0  # Seconds for what a program leaves behind to end by itself, as MPI's helpers do.
+_PROCESS_SHARE = 0.75  # ORCA and Molpro use about a third more memory than they are told.
+_WORD_BYTES = 8
+# Thomas and Fermi's atom, at -0.7687 Z^(7/3) hartree, lies below every real one. Twice that leaves room
+# for bonds, extra electrons and relativity, so only a calculation that has blown up gets there.
+_DEEPEST = -2 * 0.7687
 
-# Written from these programs' documented input forms, and untested: none of them was at hand.
-KNOWN_PROGRAMS: dict[str, dict[str, Any]] = {
-    "orca": {
-        "command": "orca {input}",
-        "pattern": "FINAL SINGLE POINT ENERGY",
-        "reject": "not fully converged|SCF NOT CONVERGED",
-    },
-    "molpro": {
-        "command": "molpro {input}",
-        "pattern": r"SETTING MLPES_ENERGY\s*=",
-        "reject": "NO CONVERGENCE",
-        "output_name": "input.out",
-    },
-    "cfour": {
-        "command": "xcfour",
-        "pattern": "The final electronic energy is",
-        "reject": "failed to converge|did not converge",
-        "input_name": "ZMAT",
-    },
-}
-TEMPLATES = Path(__file__).parents[1] / "data" / "templates"
+
+class _TooManyCores(Exception):
+    """The program cannot share so small a molecule among the threads."""
 
 
 def program_method(
@@ -56,30 +49,34 @@ def program_method(
     pattern: str,
     *,
     unit: str = "hartree",
-    reject: str | None = None,
+    reject: str | Sequence[str] | None = None,
     input_name: str | None = None,
     output_name: str | None = None,
     files: Sequence[FilePath] = (),
-    charge: int = 0,
-    spin: int = 0,
+    charge: int | None = None,
+    spin: int | None = None,
+    memory: int | None = None,
     fields: dict[str, str] | None = None,
     folder: FilePath = ".",
 ) -> Method:
     """Each calculation fills in `template`, in its own folder with copies of `files`, and runs `command`.
 
-    The template takes {geometry}, {atoms}, {charge}, {spin}, {multiplicity}, {threads} and the `fields`; the
-    command takes {input}. `pattern` is a regular expression, sought in what the command prints or else in
-    `output_name`. The energy is its last match's group, or without a group the number after it. Output that
-    matches `reject` counts as not converged. Files, and scripts in the command, are relative to `folder`.
+    The template takes {geometry}, {atoms}, {charge}, {spin}, {multiplicity} and the `fields`. Template and
+    command take {threads}, {memory} (MB in all), and for each thread {maxcore} (MB) and {megawords}; the
+    command also takes {input}. `charge` and `spin` default to the geometry's, and `memory` is in MB.
+
+    `pattern` is a regular expression, sought in what the command prints or else in `output_name`. The energy,
+    in `unit`, is its last match's group, or without a group the number after it. Output that matches `reject`
+    (one expression or several) is a failure. Files, and scripts in the command, are relative to `folder`.
     """
-    base = Path(folder).resolve()
+    base, state = Path(folder).resolve(), ElectronicState(charge, spin)
     text = _fill("\n".join(read_lines(base / template)) + "\n", fields or {})
-    if "{geometry}" not in text:
-        raise InputError("the template needs {geometry} where the atoms go", template)
+    _check_places(text, state, template)
     _check_patterns(pattern, reject)
     runnable, scripts = _anchored(command, base)
+    imported = [path for script in scripts for path in imported_files([script], [script.parent])]
     copies = [base / name for name in files]
-    sources = {str(path): file_digest(path) for path in (*scripts, *copies)}
+    sources = {str(path): file_digest(path) for path in (*scripts, *copies, *imported)}
     input_name = input_name or f"input{Path(template).suffix or '.inp'}"
     if os.sep in input_name:
         raise InputError(f"the input's name must be a plain file name, not {input_name!r}")
@@ -93,25 +90,48 @@ def program_method(
         "input_name": input_name,
         "output_name": output_name,
         "files": [[Path(path).name, checksum] for path, checksum in sources.items()],
-        "charge": charge,
+        "charge": charge or 0,
     }
-    # Without a place for the spin, the template decides it, and the electrons cannot be checked against it.
-    if "{spin}" in text or "{multiplicity}" in text:
-        identity["spin"] = spin
-    for name, unused in (
-        ("charge", charge and "{charge}" not in text),
-        ("spin", spin and "spin" not in identity),
-    ):
-        if unused:
-            raise InputError(f"a {name} is given, but the template has no {{{name}}}", template)
-    details = {"runnable": runnable, "copies": [str(path) for path in copies]}
-    return Method(Path(template).stem, f"{__name__}:build", identity, details, sources=sources)
+    if "{spin}" in text or "{multiplicity}" in text:  # Else the template decides the spin.
+        identity["spin"] = spin or 0
+    if _PIPE.search(command):  # A result without this mark may come from a program that crashed.
+        identity["pipefail"] = True
+    names = {"input_name": input_name, "output_name": output_name, "files": files, "folder": base}
+    others = {"unit": unit, "reject": reject, "memory": memory, "fields": fields, **names}
+    return Method(
+        Path(template).stem,
+        f"{__name__}:build",
+        identity,
+        {"runnable": runnable, "copies": [str(path) for path in copies]},
+        sources=sources,
+        memory=memory,
+        state=state,
+        rebuild=functools.partial(program_method, template, command, pattern, **others),  # type: ignore[arg-type]
+        review=_review,
+    )
 
 
-def _check_patterns(pattern: str, reject: str | None) -> None:
+def _check_places(text: str, state: ElectronicState, template: FilePath) -> None:
+    if "{geometry}" not in text:
+        raise InputError("the template needs {geometry} where the atoms go", template)
+    if state.charge and "{charge}" not in text:
+        raise InputError(f"the charge is {state.charge}, but the template has no {{charge}}", template)
+    if state.spin and "{spin}" not in text and "{multiplicity}" not in text:
+        problem = f"the spin is {state.spin}, but the template has no {{spin}} or {{multiplicity}}"
+        raise InputError(problem, template)
+
+
+def _listed(reject: str | Sequence[str] | None) -> list[str]:
+    return [
+        expression for expression in ([reject] if isinstance(reject, str) else reject or ()) if expression
+    ]
+
+
+def _check_patterns(pattern: str, reject: str | Sequence[str] | None) -> None:
     try:
         groups = re.compile(pattern).groups
-        re.compile(reject or "")
+        for expression in _listed(reject):
+            re.compile(expression)
     except re.error as error:
         raise InputError(f"{error.pattern!r} is not a regular expression: {error}") from error
     if groups > 1:
@@ -141,36 +161,75 @@ def _fill(text: str, fields: dict[str, Any]) -> str:
     return re.sub(r"\{(\w+)\}", lambda match: str(fields.get(match[1], match[0])), text)
 
 
+def _is_possible(energy: float, numbers: np.ndarray) -> bool:
+    return bool(energy > _DEEPEST * np.sum(numbers ** (7 / 3)))
+
+
+def _review(record: Record) -> Record | None:
+    numbers, _ = decode_geometry(record["command"])
+    return record if _is_possible(record["energy"], numbers) else None
+
+
 def build(settings: dict[str, Any]) -> Calculate:
     """The function that computes one energy."""
-    return functools.partial(_energy, settings)
+    return functools.partial(_calculate, settings)
 
 
-def _energy(settings: dict[str, Any], numbers: np.ndarray, xyz: np.ndarray) -> float:
+def _calculate(settings: dict[str, Any], numbers: np.ndarray, xyz: np.ndarray) -> dict[str, Any]:
+    threads = int(os.environ["OMP_NUM_THREADS"])
+    try:
+        output = _run(settings, numbers, xyz, threads)
+    except _TooManyCores:
+        output = _run(settings, numbers, xyz, 1)
+    energy = read_energy(output, settings["pattern"], settings["reject"])
+    energy *= conversion(settings["unit"], "hartree")
+    if not _is_possible(energy, numbers):
+        raise TaskFailure(
+            f"{formula(numbers)} cannot have an energy of {energy:,.1f} hartree; "
+            "the calculation blew up, or the pattern or energyUnit is wrong"
+        )
+    return {"energy": energy}
+
+
+def _run(settings: dict[str, Any], numbers: np.ndarray, xyz: np.ndarray, threads: int) -> str:
+    """The output of one run."""
     rows = (" ".join([SYMBOLS[z], *(f"{x:.{DECIMALS}f}" for x in row)]) for z, row in zip(numbers, xyz))
-    spin, threads = settings.get("spin", 0), os.environ["OMP_NUM_THREADS"]
+    spin, each = settings.get("spin", 0), max(int(_PROCESS_SHARE * task_memory() / threads), _WORD_BYTES)
+    shares = {"threads": threads, "memory": task_memory(), "maxcore": each, "megawords": each // _WORD_BYTES}
     fields = {"geometry": "\n".join(rows), "atoms": len(numbers), "charge": settings["charge"], "spin": spin}
-    text = _fill(settings["template"], {**fields, "multiplicity": spin + 1, "threads": threads})
-    line = _fill(settings["runnable"], {"input": shlex.quote(settings["input_name"]), "threads": threads})
+    text = _fill(settings["template"], {**fields, "multiplicity": spin + 1, **shares})
+    line = _fill(settings["runnable"], {"input": shlex.quote(settings["input_name"]), **shares})
     with TemporaryDirectory(dir=Path.cwd(), ignore_cleanup_errors=True) as scratch:
         folder = Path(scratch)
         for path in settings["copies"]:
             shutil.copy(path, folder)
         (folder / settings["input_name"]).write_text(text, encoding="utf-8")
-        with open(folder / _PRINTED, "w+b") as printed:
-            run_shell(line, folder, printed, must_start=True)
         output = folder / (settings["output_name"] or _PRINTED)
+        try:
+            with open(folder / _PRINTED, "w+b") as printed:
+                run_shell(line, folder, printed, must_start=True, grace=_GRACE)
+        except TaskFailure:
+            _check_cores(output.read_text("utf-8", "replace") if output.is_file() else "", threads)
+            raise
         if not output.is_file():
             raise TaskFailure(f"the program wrote no {settings['output_name']}")
-        energy = read_energy(output.read_text("utf-8", "replace"), settings["pattern"], settings["reject"])
-    return energy * conversion(settings["unit"], "hartree")
+        return _check_cores(output.read_text("utf-8", "replace"), threads)
 
 
-def read_energy(output: str, pattern: str, reject: str | None = None) -> float:
-    """The energy in a program's output; see `program_method`."""
-    if reject and (complaint := re.search(reject, output, re.MULTILINE | re.IGNORECASE)):
-        line = output[output.rfind("\n", 0, complaint.start()) + 1 :].partition("\n")[0]
-        raise TaskFailure(f"the output says {quoted(line)}")
+def _check_cores(output: str, threads: int) -> str:
+    complaints = filter(None, (program.too_many_cores for program in KNOWN_PROGRAMS.values()))
+    if threads > 1 and any(complaint in output for complaint in complaints):
+        raise _TooManyCores
+    return output
+
+
+def read_energy(output: str, pattern: str, reject: str | Sequence[str] | None = None) -> float:
+    """The energy in a program's output; see `program_method`. A known program's complaints always count."""
+    known = [program.reject for program in KNOWN_PROGRAMS.values() if re.search(program.banner, output)]
+    for expression in (*known, *_listed(reject)):
+        if complaint := re.search(expression, output, re.MULTILINE | re.IGNORECASE):
+            line = output[output.rfind("\n", 0, complaint.start()) + 1 :].partition("\n")[0]
+            raise TaskFailure(f"the output says {quoted(line.strip(' -*'))}")
     matches = list(re.finditer(pattern, output, re.MULTILINE))
     if not matches:
         raise TaskFailure(f"nothing matches the energy pattern; the output ends: {last_lines(output)}")

@@ -3,14 +3,15 @@
 import functools
 import importlib.util
 import os
-import re
-import warnings
 from typing import Any
 
 import numpy as np
 
-from mlpes.campaign.method import Calculate, Method
+from mlpes.campaign.electrons import ElectronicState
+from mlpes.campaign.method import Calculate, Method, decode_geometry, task_memory
+from mlpes.campaign.pyscf_names import free_atom, functional, is_relativistic
 from mlpes.errors import InputError
+from mlpes.scheduler.records import Record
 from mlpes.scheduler.work import TaskFailure
 
 _CORRELATED = ("MP2", "CCSD", "CCSD(T)")
@@ -24,6 +25,11 @@ _THRESHOLDS: dict[str, Any] = {
 }
 # Keeping freed memory spares coupled cluster a page fault for each of its temporary arrays.
 _MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
+_MEMORY_SHARE = 0.9  # PySCF's limit is a soft one, which it overshoots a little.
+_PYSCF_DROPS_BELOW = 1e-6  # The eigenvalue of the overlap matrix below which PySCF would drop an orbital.
+_SMALLEST_OVERLAP = 1e-9  # Below this eigenvalue, rounding errors approach 0.01 cm-1.
+_MOST_DESCENTS = 8  # From one unstable solution to the next. One or two are the rule.
+_FLAT = 1e-8  # Hartree. A smaller gain is no descent, but a turn among degenerate orbitals, as in OH.
 
 
 def split_level(level: str) -> tuple[str, str]:
@@ -35,26 +41,60 @@ def split_level(level: str) -> tuple[str, str]:
 
 
 def pyscf_method(
-    level: str, *, charge: int = 0, spin: int = 0, frozen_core: bool = True, memory: int = 4000
+    level: str,
+    *,
+    charge: int | None = None,
+    spin: int | None = None,
+    frozen_core: bool = True,
+    memory: int | None = None,
 ) -> Method:
-    """`level` is THEORY/BASIS, with HF, MP2, CCSD, CCSD(T) or a density functional as the theory.
+    """The method of PySCF at `level`: THEORY/BASIS, with HF, MP2, CCSD, CCSD(T) or a density functional.
 
-    `spin` counts unpaired electrons; with any, the reference is unrestricted. `memory` is MB a calculation.
+    `charge` and `spin`, the number of unpaired electrons, default to the geometry's, or else to 0. An open
+    shell gets an unrestricted reference that is internally stable. A basis brings its core potential, or the
+    spin-free X2C Hamiltonian if it is made for a relativistic one. `memory` is the MB for a calculation.
     """
     theory, basis = split_level(level)
     if importlib.util.find_spec("pyscf") is None:
         raise InputError(f"{level} needs PySCF: pip install pyscf")
-    theory = theory.upper()
+    theory, state = theory.upper(), ElectronicState(charge, spin)
     identity = {
         "program": "pyscf",
         "theory": theory,
         "basis": basis.lower(),
-        "charge": charge,
-        "spin": spin,
+        "charge": charge or 0,
+        "spin": spin or 0,
         "frozen_core": frozen_core and theory in _CORRELATED,
         "thresholds": _THRESHOLDS,
     }
-    return Method(f"{theory}/{basis}", f"{__name__}:build", identity, {"memory": memory}, _MALLOC)
+    if theory not in ("HF", *_CORRELATED) and (meant := functional(theory)) != {"xc": theory}:
+        identity["functional"] = meant
+    if is_relativistic(basis):
+        identity["hamiltonian"] = "sfX2C-1e"
+    if spin:
+        identity["reference"] = "stable"
+    return Method(
+        f"{theory}/{basis}" + (" (X2C)" if "hamiltonian" in identity else ""),
+        f"{__name__}:build",
+        identity,
+        environment=_MALLOC,
+        memory=memory,
+        state=state,
+        rebuild=functools.partial(pyscf_method, level, frozen_core=frozen_core, memory=memory),
+        check_element=functools.partial(free_atom, basis=basis.lower()),
+        review=_review,
+    )
+
+
+def _review(record: Record) -> Record | None:
+    """A record that does not count its orbitals may have lost some, or lacked its core potential."""
+    if "orbitals" in record:
+        return record
+    molecule = _molecule(record["method"], *decode_geometry(record["command"]))
+    lacked_potential = molecule.has_ecp() and "vszps" in record["method"]["basis"]
+    if lacked_potential or _smallest_overlap(molecule) <= _PYSCF_DROPS_BELOW:
+        return None
+    return record | {"orbitals": int(molecule.nao)}
 
 
 def build(settings: dict[str, Any]) -> Calculate:
@@ -63,15 +103,12 @@ def build(settings: dict[str, Any]) -> Calculate:
     os.environ.setdefault("PYSCF_TMPDIR", os.getcwd())
     from pyscf import cc, dft, mp  # noqa: F401  (imported now, so that no calculation's time includes it)
 
-    theory = settings["theory"]
-    if theory not in ("HF", *_CORRELATED):
-        try:
-            dft.libxc.parse_xc(theory)
-        except (KeyError, ValueError, NotImplementedError) as error:
-            raise InputError(
-                f"unknown theory {theory!r}; expected HF, MP2, CCSD, CCSD(T) or a functional that PySCF has"
-            ) from error
-    return functools.partial(_energy, settings)
+    def calculate(numbers: np.ndarray, xyz: np.ndarray) -> dict[str, Any]:
+        molecule = _molecule(settings, numbers, xyz).set(max_memory=_MEMORY_SHARE * task_memory())
+        field = _mean_field(settings, molecule, numbers)
+        return {"energy": _total_energy(settings, field), "orbitals": int(molecule.nao)}
+
+    return calculate
 
 
 def _choose_blas_kernels() -> None:
@@ -84,84 +121,89 @@ def _choose_blas_kernels() -> None:
 
 
 @functools.cache
-def _atom(number: int, basis: str) -> Any:
-    """A free atom, whose basis is read from PySCF's files once and serves every molecule."""
-    from pyscf import gto
-    from pyscf.data.elements import ELEMENTS
-
-    symbol = ELEMENTS[number]
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            shells = gto.basis.load(basis, symbol)
-        except (RuntimeError, KeyError) as error:
-            raise InputError(f"PySCF has no basis {basis!r} for {symbol}") from error
-        potentials = _core_potentials(symbol, basis)
-    return gto.M(atom=[(symbol, (0, 0, 0))], basis={symbol: shells}, ecp=potentials, spin=None, verbose=0)
-
-
-def _core_potentials(symbol: str, basis: str) -> dict[str, Any]:
-    """PySCF would use a valence basis for all electrons unless it is also given the basis's potential."""
-    from pyscf import gto
-
-    family = "def2-svp" if "def2" in basis else "cc-pvdz-pp" if basis.endswith("-pp") else basis
-    try:
-        terms = gto.basis.load_ecp(family, symbol)
-    except (RuntimeError, OSError, TypeError):  # Most basis sets have none.
-        terms = None
-    if not terms and re.search("-pp|ecp|bfd|gth", basis):
-        raise InputError(f"the basis {basis} needs a core potential for {symbol}, which mlpes cannot choose")
-    return {symbol: terms} if terms else {}
-
-
-@functools.cache
 def _atomic_density(number: int, basis: str) -> np.ndarray:
     from pyscf.scf.hf import init_guess_by_minao
 
-    return np.asarray(init_guess_by_minao(_atom(number, basis)))
+    return np.asarray(init_guess_by_minao(free_atom(number, basis)))
 
 
 def _molecule(settings: dict[str, Any], numbers: np.ndarray, xyz: np.ndarray) -> Any:
     from pyscf import gto
 
-    atoms = [_atom(number, settings["basis"]) for number in numbers.tolist()]
+    atoms = [free_atom(number, settings["basis"]) for number in numbers.tolist()]
     return gto.M(
         atom=[(atom.atom_symbol(0), position) for atom, position in zip(atoms, xyz.tolist())],
         basis={symbol: shells for atom in atoms for symbol, shells in atom.basis.items()},
         ecp={symbol: terms for atom in atoms for symbol, terms in (atom.ecp or {}).items()},
         charge=settings["charge"],
         spin=settings["spin"],
-        max_memory=settings["memory"],
         verbose=0,
     )
 
 
-def _mean_field(settings: dict[str, Any], numbers: np.ndarray, xyz: np.ndarray) -> Any:
+def _smallest_overlap(molecule: Any) -> float:
+    return float(np.linalg.eigvalsh(molecule.intor_symmetric("int1e_ovlp"))[0])
+
+
+def _mean_field(settings: dict[str, Any], molecule: Any, numbers: np.ndarray) -> Any:
     from pyscf import dft, scf
     from scipy.linalg import block_diag
 
-    molecule = _molecule(settings, numbers, xyz)
+    # An orbital that is dropped at some geometries and kept at others puts a step in the surface.
+    scf.hf.remove_overlap_zero_eigenvalue = False
+    if (overlap := _smallest_overlap(molecule)) < _SMALLEST_OVERLAP:
+        raise TaskFailure(f"the basis is linearly dependent here (an overlap eigenvalue of {overlap:.1e})")
     if settings["theory"] in ("HF", *_CORRELATED):
         field = scf.UHF(molecule) if molecule.spin else scf.RHF(molecule)
     else:
-        field = (dft.UKS if molecule.spin else dft.RKS)(molecule, xc=settings["theory"])
+        field = (dft.UKS if molecule.spin else dft.RKS)(molecule)
+        field.set(**settings.get("functional", {"xc": settings["theory"]}))
         field.grids.atom_grid = tuple(_THRESHOLDS["dft_grid"])
+    if "hamiltonian" in settings:
+        field = field.sfx2c1e()
     field.set(conv_tol=_THRESHOLDS["scf"], conv_tol_grad=_THRESHOLDS["orbitals"], max_cycle=100, chkfile=None)
     # The guess depends on no earlier geometry, so an energy does not depend on the order of the work.
     guess = block_diag(*(_atomic_density(number, settings["basis"]) for number in numbers.tolist()))
     field.kernel(np.array([guess / 2, guess / 2]) if molecule.spin else guess)
     if not field.converged:
-        second_order = field.newton().run(field.mo_coeff, field.mo_occ)
-        field.kernel(second_order.make_rdm1())
-    if not field.converged:
-        raise TaskFailure("the SCF did not converge, not even with second-order steps")
+        _descend(field, field.mo_coeff)
+    if molecule.spin and molecule.nelectron > 1:
+        _stabilise(field)
+    if np.shape(field.mo_coeff)[-1] != molecule.nao:
+        raise TaskFailure("PySCF dropped orbitals of a nearly dependent basis")
     return field
 
 
-def _energy(settings: dict[str, Any], numbers: np.ndarray, xyz: np.ndarray) -> float:
+def _descend(field: Any, orbitals: Any) -> None:
+    """Converge from `orbitals` by second-order steps, which go downhill where DIIS may return to a saddle."""
+    second_order = field.newton().run(orbitals, field.mo_occ)
+    field.kernel(second_order.make_rdm1())
+    if not field.converged:
+        raise TaskFailure("the SCF did not converge, not even with second-order steps")
+
+
+def _stabilise(field: Any) -> None:
+    """Follow each rotation of the orbitals that lowers the energy (Seeger and Pople, JCP 66, 3045, 1977)."""
+    from pyscf.scf.stability import uhf_internal
+
+    if all(count in (0, field.mol.nao) for count in field.mol.nelec):  # There is nothing to rotate.
+        return
+    for _ in range(_MOST_DESCENTS):
+        orbitals, stable = uhf_internal(field, with_symmetry=False, return_status=True)
+        if stable:
+            return
+        before = field.e_tot
+        _descend(field, orbitals)
+        if abs(field.e_tot - before) < _FLAT:
+            return
+    raise TaskFailure("the SCF found no stable solution")
+
+
+def _total_energy(settings: dict[str, Any], field: Any) -> float:
     from pyscf import cc, mp
     from pyscf.data.elements import chemcore
 
-    field, theory = _mean_field(settings, numbers, xyz), settings["theory"]
+    theory = settings["theory"]
     frozen = chemcore(field.mol) if settings["frozen_core"] else 0
     electrons = field.mol.nelectron - 2 * frozen
     if theory not in _CORRELATED or electrons < 2:

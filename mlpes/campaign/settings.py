@@ -10,16 +10,16 @@ from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 from mlpes.campaign.choice import choose_method
-from mlpes.campaign.labelling import check_electrons
+from mlpes.campaign.electrons import ElectronicState, state_in_file
 from mlpes.campaign.method import Method
-from mlpes.campaign.program_backend import KNOWN_PROGRAMS
+from mlpes.campaign.programs import KNOWN_PROGRAMS
 from mlpes.campaign.yamlfile import Entry, read_yaml
 from mlpes.errors import InputError
 from mlpes.files import FilePath
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.reading import read_geometries
 from mlpes.scheduler.engines import ENGINE_ARGUMENTS, Local, Slurm
-from mlpes.scheduler.slurm import split_options
+from mlpes.scheduler.sbatch import split_options
 from mlpes.scheduler.work import Engine
 from mlpes.threads import thread_count
 
@@ -110,7 +110,7 @@ _METHOD: Readers = {
     "parameters": lambda entry: _parameters(entry),
     "files": Entry.texts,
     "frozenCore": Entry.flag,
-    "memory": Entry.count,
+    "memory": Entry.memory,
     "points": Entry.count,
 }
 _GRID: Readers = {**_METHOD, "maxEnergy": Entry.positive}
@@ -124,10 +124,16 @@ _GROW: Readers = {
     "budget": Entry.positive,
     "maxRounds": Entry.count,
 }
-_RUN: Readers = {"cores": Entry.count, "threadsPerTask": Entry.count, "timeLimit": Entry.duration}
+_RUN: Readers = {
+    "cores": Entry.count,
+    "threadsPerTask": Entry.count,
+    "memoryPerTask": Entry.memory,
+    "timeLimit": Entry.duration,
+}
 _SLURM: Readers = {
     **_RUN,
     "maxJobs": Entry.count,
+    "nodeMemory": Entry.memory,
     "partition": Entry.text,
     "account": Entry.text,
     "setup": Entry.texts,
@@ -155,8 +161,10 @@ def read_campaign(path: FilePath) -> Campaign:
         if name not in given:
             raise InputError(f"the key {name} is missing", path)
     electrons: dict[str, int] = {name: given[name] for name in ("charge", "spin") if name in given}
-    geometries = _geometries(given["geometry"], folder, given.get("XYZunit"))
-    molecule = geometries.numbers, electrons
+    geometries, stated = _geometries(given["geometry"], folder, given.get("XYZunit"))
+    with given["geometry"].blamed():
+        ElectronicState(**electrons).completed_by(stated)
+    molecule = geometries.numbers, electrons, stated
     methods = [_method(entry, _METHOD, molecule, folder) for entry in given["methods"].items()]
     settings = {
         "geometries": geometries,
@@ -211,29 +219,34 @@ def _sbatch_options(entry: Entry) -> list[str]:
         return split_options(text)
 
 
-def _geometries(entry: Entry, folder: Path, unit: str | None) -> Dataset:
-    """From a file, or from atom lines in the campaign file itself."""
+def _geometries(entry: Entry, folder: Path, unit: str | None) -> tuple[Dataset, ElectronicState]:
+    """From a file, or from atom lines in the campaign file itself, with the charge and spin stated there."""
     text = entry.text().strip()
     if "\n" not in text:
         if len(re.findall(r"\s-?\d*\.?\d+(?=\s|$)", text)) >= 6:
             raise entry.error("YAML joins these atom lines into one; write 'geometry: |' above them")
         with entry.blamed():
-            return read_geometries(folder / os.path.expanduser(text), length_unit=unit)
+            return _read_molecule(folder / os.path.expanduser(text), unit)
     lines = text.splitlines()
     heading = [] if lines[0].strip().isdigit() else [str(len(lines)), ""]
     with TemporaryDirectory() as scratch:
         copy = Path(scratch, "geometry.xyz")
         copy.write_text("\n".join([*heading, *lines, ""]), encoding="utf-8")
         try:
-            return read_geometries(copy, length_unit=unit)
+            return _read_molecule(copy, unit)
         except InputError as error:
             place, _, message = str(error).removeprefix(str(copy)).partition(": ")
             below = max(int(place.removeprefix(", line ") or 0) - len(heading), 0)
             raise InputError(message, entry.path, entry.line + below) from None
 
 
+def _read_molecule(path: Path, unit: str | None) -> tuple[Dataset, ElectronicState]:
+    data = read_geometries(path, length_unit=unit)
+    return data, state_in_file(path, data.numbers, len(data))
+
+
 def _method(
-    entry: Entry, readers: Readers, molecule: tuple[Any, dict[str, int]], folder: Path
+    entry: Entry, readers: Readers, molecule: tuple[Any, dict[str, int], ElectronicState], folder: Path
 ) -> tuple[Any, dict[str, Any]]:
     """The method in a section or in the short form THEORY/BASIS, and the section's other settings."""
     short = isinstance(entry.node.value, str) and entry.node.value
@@ -241,10 +254,11 @@ def _method(
     rest = {name: given.pop(name) for name in ("points", "maxEnergy") if name in given}
     if readers is _GRID and not given:
         return None, rest
+    numbers, electrons, stated = molecule
     with entry.blamed():
         # A calculator takes the charge in parameters of its own; without any, it would ignore the charge.
-        method = choose_method(given if "parameters" in given else given | molecule[1], folder)
-        check_electrons([molecule[0]], method)
+        method = choose_method(given if "parameters" in given else given | electrons, folder).in_state(stated)
+        method.check(numbers)
     return method, rest
 
 

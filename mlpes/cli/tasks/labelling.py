@@ -1,10 +1,12 @@
 """The tasks makeGrid and label."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from mlpes.campaign.choice import METHOD_NAMES, choose_method
+from mlpes.campaign.electrons import ElectronicState, state_in_file, states_in_file
 from mlpes.campaign.labelling import Calculations, Labels, core_time
 from mlpes.campaign.method import Method
 from mlpes.cli.run import Run
@@ -13,10 +15,12 @@ from mlpes.errors import FitError, InputError
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.elements import formula
 from mlpes.molecules.reading import read_geometries
+from mlpes.molecules.units import conversion
 from mlpes.molecules.writing import write_text, write_values, write_xyz, xyz_text
 
 
-def _method(run: Run) -> Method:
+def _method(run: Run, states: Iterable[ElectronicState]) -> Method:
+    """The method that the keywords give, which must not contradict the `states` in the geometry file."""
     given = {name: run[name] for name in METHOD_NAMES if name in run}
     if "parameters" in given:
         from mlpes.campaign.yamlfile import inline_mapping
@@ -24,23 +28,28 @@ def _method(run: Run) -> Method:
         with run.blaming("parameters"):
             given["parameters"] = inline_mapping(given["parameters"])
     try:
-        return choose_method(given)
+        method = choose_method(given)
+        for state in dict.fromkeys(states):
+            method.in_state(state)
     except InputError as error:
         named = [name for name in given if str(error).startswith(f"{name} ")]
         raise run.error([*named, *given][0], str(error)) from None
+    return method
 
 
 def make_grid(run: Run) -> None:
     """Draw a grid about the minimum nearest to a rough geometry."""
     from mlpes.campaign import grid as grids
 
-    start, method = read_geometries(run["XYZfile"], length_unit=run["XYZunit"]), _method(run)
+    start = read_geometries(run["XYZfile"], length_unit=run["XYZunit"])
     if len(start) > 1:
         raise run.error("XYZfile", f"makeGrid starts from one geometry, but the file has {len(start):,}")
+    stated = state_in_file(run["XYZfile"], start.numbers, 1)
+    method = _method(run, [stated]).in_state(stated)
     sizes = {"points": run["Npoints"], "max_energy": run["maxEnergy"], "seed": run["seed"]}
     running = {"engine": chosen_engine(run), "retry_failed": run["retryFailed"]}
     grid = grids.make_grid(start.numbers, start.xyz[0], method, run["workDir"], **sizes, **running)
-    comments = [f"estimate={energy:.1f} unit=cm-1" for energy in grid.estimates]
+    comments = [f"estimate={energy:.1f} unit=cm-1{method.state.comment}" for energy in grid.estimates]
     write_xyz(run["XYZfileOut"], start.numbers, grid.data.xyz, comments, decimals=8)
     run.say(f"Minimum of {formula(start.numbers)} by {method.title}: {grid.minimum_energy:.8f} hartree")
     rows = []
@@ -99,7 +108,9 @@ def _cost_model(run: Run) -> Any:
 
 def label(run: Run) -> None:
     """Compute the energies that the work folder lacks, and write them all."""
-    geometries, method, engine = _geometries(run), _method(run), chosen_engine(run)
+    geometries = _geometries(run)
+    states = states_in_file(run["XYZfile"], [_frame(geometries, k)[0] for k in range(len(geometries))])
+    method, engine = _method(run, states), chosen_engine(run)
     if run["checkLabels"] and not isinstance(geometries, Dataset):
         raise run.error(
             "checkLabels", "checkLabels needs geometries of one molecule, with the atoms in one order"
@@ -107,7 +118,7 @@ def label(run: Run) -> None:
     count = run["Npoints"]
     if count and count > len(geometries):
         raise run.error("Npoints", f"Npoints={count}, but the file has only {len(geometries):,} geometries")
-    calculations = Calculations(geometries, method, run["workDir"], _cost_model(run))
+    calculations = Calculations(geometries, method, run["workDir"], _cost_model(run), states)
     batch = calculations.batch(range(count or len(geometries)))
     if only_looks(run, batch, engine):
         if run["dryRun"] and (seconds := calculations.predicted_seconds(count)):
@@ -120,11 +131,12 @@ def label(run: Run) -> None:
         raise FitError(
             f"every calculation failed, the first with: {labels.failures[0]}. retryFailed tries again"
         )
-    _report_labels(run, method, labels)
+    _report_labels(run, calculations, labels)
     if run["YfileOut"]:
         write_values(run["YfileOut"], labels.energies)
     if run["XYZfileOut"]:
-        write_text(run["XYZfileOut"], (_labelled_frame(geometries, labels, index) for index in labels.good))
+        frames = (_labelled_frame(geometries, labels, k, calculations.states[k]) for k in labels.good)
+        write_text(run["XYZfileOut"], frames)
     if run["checkLabels"]:
         from mlpes.campaign.contradictions import fit_checked
 
@@ -135,15 +147,26 @@ def label(run: Run) -> None:
             run.say(f"  geometry {index + 1} lies {size:+,.1f} cm-1 from the surface through the others")
 
 
-def _labelled_frame(geometries: Any, labels: Labels, index: int) -> str:
-    numbers, xyz = (
+def _frame(geometries: Any, index: int) -> tuple[np.ndarray, np.ndarray]:
+    return (
         (geometries.numbers, geometries.xyz[index]) if isinstance(geometries, Dataset) else geometries[index]
     )
+
+
+def _labelled_frame(geometries: Any, labels: Labels, index: int, state: ElectronicState) -> str:
+    """Extended XYZ, in which `energy` means eV."""
+    energy = labels.energies[index] * conversion("hartree", "eV")
     times = f"seconds={labels.seconds[index]:.4f} cpu_seconds={labels.cpu_seconds[index]:.4f}"
-    return "".join(xyz_text(numbers, xyz, [f"energy={labels.energies[index]:.10f} unit=hartree {times}"]))
+    comment = f"Properties=species:S:1:pos:R:3 energy={energy:.10f} unit=eV{state.comment} {times}"
+    return "".join(xyz_text(*_frame(geometries, index), [comment]))
 
 
-def _report_labels(run: Run, method: Method, labels: Labels) -> None:
+def _report_labels(run: Run, calculations: Calculations, labels: Labels) -> None:
+    method, states = calculations.method, sorted({state.numbers for state in calculations.states})
+    if states != [(0, 0)]:
+        run.say(
+            f"Charge and unpaired electrons: {'; '.join(f'{charge}, {spin}' for charge, spin in states)}."
+        )
     seconds = float(np.nansum(labels.seconds))
     run.results.update(computed=labels.computed, reused=labels.reused, failed=labels.failed, seconds=seconds)
     run.results["failures"] = [
