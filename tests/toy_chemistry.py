@@ -68,8 +68,15 @@ def logged(path):
     return Counter(Path(path).read_text().splitlines()) if Path(path).exists() else Counter()
 
 
+# A background job inherits an ignored SIGINT, and Python then leaves it so. At a terminal it is handled.
+_AS_AT_A_TERMINAL = (
+    "import signal, sys; signal.signal(signal.SIGINT, signal.default_int_handler); "
+    "from mlpes.cli.main import main; sys.exit(main())"
+)
+
+
 def start_mlpes(*arguments, prefix=(), **options):
-    command = [*prefix, sys.executable, "-c", "import sys; from mlpes.cli.main import main; sys.exit(main())"]
+    command = [*prefix, sys.executable, "-c", _AS_AT_A_TERMINAL]
     return subprocess.Popen(
         [*command, *map(str, arguments)],
         stdout=subprocess.PIPE,
