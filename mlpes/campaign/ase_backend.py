@@ -57,7 +57,7 @@ def ase_method(
     read = (*named.values(), *modules, *(base / file for file in files))
     sources = {str(path): file_digest(path) for path in read}
     identity = {"program": "ase", "calculator": name, "parameters": parameters, "files": [*sources.values()]}
-    if any(state.numbers) and not _parameters_give(state, name, parameters):
+    if not _parameters_give(state, name, parameters):
         identity["state"] = list(state.numbers)
     paths = {text: str(path) for text, path in named.items()}
     return Method(

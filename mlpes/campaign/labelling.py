@@ -229,7 +229,7 @@ def _methods(
     molecules: Sequence[tuple[np.ndarray, np.ndarray]], states: Sequence[ElectronicState], method: Method
 ) -> list[Method]:
     """The method in each molecule's state, after a check that it suits the molecule."""
-    in_state = cache(lambda state: method.in_state(state))
+    in_state = cache(method.in_state)
     checked = set()
     for place, ((numbers, _), state) in enumerate(zip(molecules, states), 1):
         if (kind := (numbers.tobytes(), state)) not in checked:
@@ -243,10 +243,11 @@ def review_results(method: Method, work_dir: FilePath, keys: Iterable[str] | Non
 
     Returns how many results of this method have ever been set aside in `work_dir`.
     """
-    records = results_in(work_dir, method.key)
-    count = 0
-    for key, record in records.read_many(keys).items() if method.review else ():
-        reviewed = method.review(record) if method.review and "energy" in record else record
+    if method.review is None:
+        return 0
+    records, count = results_in(work_dir, method.key), 0
+    for key, record in records.read_many(keys).items():
+        reviewed = method.review(record) if "energy" in record else record
         if reviewed is None:
             records.set_aside(key)
             count += 1

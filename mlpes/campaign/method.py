@@ -61,7 +61,7 @@ class Method:
     def in_state(self, stated: ElectronicState) -> "Method":
         """This method with the charge and spin that a geometry has `stated`. A contradiction is refused."""
         state = self.state.completed_by(stated)
-        if state.numbers == self.state.numbers or self.rebuild is None:
+        if state == self.state or self.rebuild is None:
             return self
         return self.rebuild(charge=state.charge, spin=state.spin)
 

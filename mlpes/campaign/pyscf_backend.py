@@ -27,7 +27,7 @@ _THRESHOLDS: dict[str, Any] = {
 _MALLOC = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(256 << 20)}
 _MEMORY_SHARE = 0.9  # PySCF's limit is a soft one, which it overshoots a little.
 _PYSCF_DROPS_BELOW = 1e-6  # The eigenvalue of the overlap matrix below which PySCF would drop an orbital.
-_SMALLEST_OVERLAP = 1e-9  # Below this eigenvalue, rounding errors approach 0.01 cm-1.
+_SMALLEST_OVERLAP = 1e-8  # At this eigenvalue, rounding errors reach 0.01 cm-1.
 _MOST_DESCENTS = 8  # From one unstable solution to the next. One or two are the rule.
 _FLAT = 1e-8  # Hartree. A smaller gain is no descent, but a turn among degenerate orbitals, as in OH.
 

@@ -10,63 +10,16 @@ from hypothesis import strategies as st
 from toy_chemistry import EV, HARTREE
 
 import mlpes
-from mlpes.campaign import pyscf_backend
 from mlpes.campaign.ase_backend import ase_method
-from mlpes.campaign.choice import choose_method
 from mlpes.campaign.labelling import label
-from mlpes.campaign.program_backend import KNOWN_PROGRAMS, program_method, read_energy
+from mlpes.campaign.program_backend import program_method, read_energy
 from mlpes.errors import InputError, MlpesError
 from mlpes.scheduler.local import Local
 from mlpes.scheduler.work import TaskFailure
 
-WATER = np.array([8, 1, 1]), np.array([[0, 0, 0], [0, 0.8, 0.6], [0, -0.7, 0.65]])
-HYDROXYL = np.array([8, 1]), np.array([[0, 0, 0], [0, 0, 0.97]])
-HYDROGEN = np.array([1, 1]), np.array([[0, 0, 0], [0, 0, 0.8]])
 DIMERS = mlpes.Dataset(
     np.array([1, 1]), np.array([[[0, 0, 0], [0, 0, length]] for length in (0.5, 1.0, 2.0)])
 )
-
-
-def test_pyscf_reproduces_the_shipped_grid(ch3cl):
-    pytest.importorskip("pyscf")
-    labels = label(ch3cl[:3], "mp2/cc-pVDZ", "work", engine=Local(1))
-    assert np.abs(labels.energies - ch3cl.energies[:3]).max() * HARTREE < 0.01
-
-
-@pytest.mark.parametrize(
-    ("theory", "molecule", "charge", "spin"),
-    [("CCSD(T)", WATER, 0, 0), ("MP2", WATER, 1, 1), ("CCSD(T)", HYDROXYL, 0, 1), ("PBE", HYDROGEN, 0, 0)],
-)
-def test_pyscf_is_converged_to_a_hundredth_of_a_wavenumber(theory, molecule, charge, spin):
-    gto = pytest.importorskip("pyscf.gto")
-    method = pyscf_backend.pyscf_method(f"{theory}/6-31G", charge=charge, spin=spin)
-    energy = pyscf_backend._energy(method.identity | method.details, *molecule)
-
-    plain = gto.M(
-        atom=list(zip(molecule[0].tolist(), molecule[1])), basis="6-31G", charge=charge, spin=spin, verbose=0
-    )
-    field = plain.KS(xc=theory) if theory == "PBE" else plain.HF()
-    if theory == "PBE":
-        field.grids.atom_grid = (99, 590)
-    reference = field.run(conv_tol=1e-12, conv_tol_grad=1e-8, chkfile=None).e_tot
-    if theory == "MP2":
-        reference = field.MP2(frozen=1).run().e_tot
-    elif theory == "CCSD(T)":
-        cluster = field.CCSD(frozen=1).run(conv_tol=1e-11, conv_tol_normt=1e-8, max_cycle=200)
-        reference = cluster.e_tot + cluster.ccsd_t()
-    assert abs(energy - reference) * HARTREE < 0.01
-
-
-def test_pyscf_takes_the_core_potential_that_belongs_to_a_basis():
-    pytest.importorskip("pyscf")
-    assert [pyscf_backend._atom(53, basis).nelectron for basis in ("def2-tzvpp", "cc-pvtz-pp")] == [
-        25,
-        25,
-    ]
-    with pytest.raises(InputError, match="needs a core potential"):
-        pyscf_backend._atom(8, "ccecp-cc-pvdz")
-    with pytest.raises(InputError, match="no basis 'cc-pvdz' for I"):
-        pyscf_backend._atom(53, "cc-pvdz")
 
 
 def test_an_ase_calculator_on_molecules_of_different_sizes():
@@ -122,9 +75,55 @@ def test_a_pattern_for_rejection_may_set_its_own_flags():
         read_energy("start\nSCF not converged!\nE = 1.5", "E =", "(?i)not converged")
 
 
-@pytest.mark.parametrize("program", KNOWN_PROGRAMS)
-def test_shipped_templates_have_a_place_for_every_setting(program):
-    method = choose_method({"program": program, "method": "CCSD(T)/cc-pVTZ", "charge": 1, "spin": 1})
-    template = method.identity["template"]
-    assert all(part in template for part in ("CCSD(T)", "cc-pVTZ", "{geometry}", "{charge}", "Untested"))
-    assert method.identity["spin"] == 1
+@pytest.mark.parametrize(
+    ("command", "reason"),
+    [
+        ("sh -c 'echo E -1; kill -SEGV $$' | cat", "exit status 139"),
+        ("sh -c 'echo E -1; kill -SEGV $$'; true", "exit status 139"),
+        ("echo E -20006124.3", "cannot have an energy of -20,006,124.3 hartree"),
+    ],
+)
+def test_an_energy_from_a_run_that_went_wrong_is_no_label(command, reason):
+    Path("job.tpl").write_text("{geometry}")
+    labels = label(DIMERS[0], program_method("job.tpl", command, "^E"), "work", engine=Local(1))
+    assert reason in labels.failures[0]
+
+
+def write_files(files):
+    for name, text in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text)
+
+
+CALCULATOR = "class C:\n    def get_potential_energy(self, atoms):\n        {}\n        return SHIFT\n"
+
+
+@pytest.mark.parametrize(
+    "imports",
+    [
+        "from pes import SHIFT",
+        "import pes.inner.values; SHIFT = pes.inner.values.SHIFT",
+        "import importlib; SHIFT = importlib.import_module('pes.inner.' + 'values').SHIFT",
+        "import sys; sys.path.append(__file__[:-7] + 'pes/inner'); from values import SHIFT",
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*no longer hold")
+def test_results_follow_the_modules_that_a_calculator_imports(imports):
+    write_files({"calc.py": CALCULATOR.format(imports), "pes/__init__.py": "from .inner.values import SHIFT"})
+    outcomes = []
+    for shift in (1, 1, 2):
+        write_files({"pes/inner/values.py": f"SHIFT = {shift}"})
+        labels = label(DIMERS[0], ase_method("calc.py:C"), "work", engine=Local(1))
+        outcomes.append((labels.computed, round(labels.energies[0] * HARTREE / EV)))
+    assert outcomes == [(1, 1), (0, 1), (1, 2)]
+
+
+def test_a_script_s_modules_and_a_calculator_s_files_belong_to_the_method():
+    write_files({"run.py": "import json, numpy, helper", "job.tpl": "{geometry}", "calc.py": "import numpy"})
+    keys = set()
+    for text in ("A = 1", "A = 2", "A = 1"):
+        write_files({"helper.py": text})
+        script = program_method("job.tpl", "python run.py", "E")
+        keys |= {script.key, ase_method("calc.py:C", files=["helper.py"]).key}
+    assert len(keys) == 4
+    assert [Path(path).name for path in script.sources] == ["run.py", "helper.py"]

@@ -4,6 +4,7 @@ import resource
 import signal
 from pathlib import Path
 
+import ase.io
 import numpy as np
 import pytest
 from toy_chemistry import (
@@ -148,8 +149,10 @@ def test_the_task_keeps_failures_out_of_the_training_file(capsys):
     assert (report["computed"], report["reused"], report["failed"]) == (9, 0, 1)
     assert np.flatnonzero(np.isnan(np.loadtxt("y.dat"))).tolist() == [worst]
     labelled = mlpes.read("out.xyz")
-    assert labelled.unit == "hartree"
-    assert labelled.energies == pytest.approx(expected(labelled.xyz), abs=1e-9)
+    assert labelled.unit == "eV"
+    assert labelled.energies * EV / HARTREE == pytest.approx(expected(labelled.xyz), abs=1e-9)
+    by_ase = [atoms.get_potential_energy() for atoms in ase.io.read("out.xyz", ":")]
+    assert by_ase == pytest.approx(water_energy(labelled.xyz) / EV - 2000, abs=1e-8)
     assert main([*task, "status"]) == 0
     assert "9 finished, 1 failed, 0 pending" in capsys.readouterr().out
 

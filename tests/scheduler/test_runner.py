@@ -86,3 +86,19 @@ def test_a_command_ends_with_its_runner_and_is_not_marked_as_failed():
         assert held_open.read() == ""  # The end of the pipe: nothing that the command started is left.
     run.communicate()
     assert main(task) == 0
+
+
+@pytest.mark.parametrize(
+    ("command", "succeeds"),
+    [
+        ("false | cat", False),
+        ("sh -c 'kill -SEGV $$' | cat; true", False),
+        ("sleep 60 &", False),
+        ("sleep 0.1 & wait", True),
+        ("echo logged > >(cat > log)", True),
+        ("yes | head -n 1", True),
+        ("false || true", True),
+    ],
+)
+def test_what_counts_as_finished(command, succeeds):
+    assert run_commands([Task("task", command, 1)], "work", engine=Local(1)).computed == succeeds

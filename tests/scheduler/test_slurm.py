@@ -28,13 +28,15 @@ SlurmdPidFile={folder}/d.pid
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 SelectType=select/cons_tres
-SelectTypeParameters=CR_CPU
+SelectTypeParameters=CR_CPU_Memory
+DefMemPerCPU=400
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 SlurmdParameters=config_overrides
 MaxArraySize=2
 MailProg=/bin/true
-NodeName={host} NodeAddr=127.0.0.1 CPUs=2
+NodeName={host} NodeAddr=127.0.0.1 CPUs=2 RealMemory=1000
 PartitionName=main Nodes=ALL Default=YES MaxTime=10 State=UP
+PartitionName=costly Nodes=ALL MaxTime=10 State=UP
 """
 PROGRAMS = ("unshare", "nsenter", "ip", "mungekey", "munged", "slurmctld", "slurmd", "sbatch")
 
@@ -181,3 +183,40 @@ def test_jobs_outlive_mlpes_and_status_and_cancel_find_them(node):
 def test_jobs_that_slurm_would_never_start_are_withdrawn(node):
     assert "never start the jobs (Partition" in node.mlpes(*save_plan(["true"], limit=3600)).communicate()[0]
     assert node.ask("squeue", "-h") == ""
+
+
+def test_exported_variables_neither_change_the_jobs_nor_hide_them(node, monkeypatch):
+    exported = {"SBATCH_ACCOUNT": "theirs", "SBATCH_PARTITION": "costly", "SBATCH_TIMELIMIT": "9"}
+    for name, value in (exported | {"SQUEUE_PARTITION": "costly", "SQUEUE_STATES": "SUSPENDED"}).items():
+        monkeypatch.setenv(name, value)
+    task = save_plan(["scontrol show job $SLURM_JOB_ID > job.txt"])
+    output = node.mlpes(*task, "account=mine", "partition=main").communicate()[0]
+    assert "1 tasks run" in output
+    assert output.count("Submitted") == 1
+    assert {"Account=mine", "Partition=main", "TimeLimit=00:02:00"} <= set(
+        Path("job.txt").read_text().split()
+    )
+
+
+@pytest.mark.parametrize(
+    ("sizes", "granted"), [(["threadsPerTask=2"], "2 2 "), (["memoryPerTask=600"], "1 2 600")]
+)
+def test_tasks_get_their_threads_and_memory_and_do_not_crowd_a_node(node, sizes, granted):
+    alone = "mkdir busy && sleep 0.2 && rmdir busy"
+    report = f'{alone} && echo "$OMP_NUM_THREADS $SLURM_CPUS_PER_TASK $SLURM_MEM_PER_NODE" >> granted'
+    output = node.mlpes(*save_plan([report] * 2), "cores=2", "maxJobs=1", *sizes).communicate()[0]
+    assert "2 tasks run, 0 finished before, 0 failed" in output
+    assert Path("granted").read_text().splitlines() == [granted] * 2
+
+
+@pytest.mark.parametrize("size", ["cores=3", "threadsPerTask=4", "memoryPerTask=2G"])
+def test_no_job_outgrows_the_nodes(node, size):
+    assert "outgrows the partition's nodes" in node.mlpes(*save_plan(["true"]), size).communicate()[0]
+    assert not list(Path("work/slurm").glob("round-*"))
+
+
+def test_a_held_job_is_reported_and_runs_once_released(node):
+    run = node.mlpes(*save_plan(["true"]), "sbatchOptions=--hold")
+    advice = next(line for line in run.stdout if "is held" in line)
+    node.ask(*advice.split("'")[1].split())
+    assert "1 tasks run" in run.communicate()[0]
