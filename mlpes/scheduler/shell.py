@@ -1,6 +1,7 @@
 """Running one shell line for a task, so that it ends together with its worker and hides no crash."""
 
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -17,6 +18,25 @@ _BASH = "/bin/bash" if os.path.exists("/bin/bash") else shutil.which("bash") or 
 _BROKEN_PIPE = 128 + signal.SIGPIPE
 # A shell goes on after `program; cp ...` even if the program died of a signal, and then reports success.
 _STOP_AT_A_CRASH = f"trap 's=$?; if ((s > 128 && s < 160 && s != {_BROKEN_PIPE})); then exit $s; fi' ERR; "
+# A plain `wait` succeeds whatever became of the children. This one fails as they do, unless the line itself
+# ended them with `kill`. The trap notes each child, since bash soon takes a finished one off its list.
+_FAITHFUL_WAIT = """
+_note_child() { : "${_children[${!:-0}]=open}"; }
+trap '_note_child "$_"' DEBUG
+wait() {
+    local child status=0 terminated=143
+    for child; do [[ $child = *[!0-9]* ]] || _children[child]=; done
+    if (($#)); then builtin wait "$@"; return; fi
+    for child in $(jobs -p); do _children[child]=open; done
+    for child in "${!_children[@]}"; do
+        ((child)) && [[ ${_children[child]} ]] || continue
+        _children[child]=
+        builtin wait $child || { child=$?; ((child == terminated)) || status=$child; }
+    done
+    builtin wait
+    return $status
+}
+"""
 _CANNOT_START = (126, 127)
 _STOP_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGKILL, signal.SIGTERM)
 _GRACE = 0.25  # Seconds for helpers that end just after the line does, such as the tee of `> >(tee log)`.
@@ -27,12 +47,13 @@ def run_shell(
 ) -> None:
     """Run `line` under bash in `folder`, printing to `output`.
 
-    It fails if it ends with a status other than 0, if any member of its last pipeline does, if a program
-    crashes on the way, or if it leaves a process running for over `grace` seconds, which is then killed.
-    With `must_start`, a missing program ends the whole run.
+    It fails if it ends with a status other than 0, if any member of its last pipeline or a child that its
+    last `wait` collects does, if a program crashes on the way, or if it leaves a process running for over
+    `grace` seconds, which is then killed. With `must_start`, a missing program ends the whole run.
     """
     # Users' files are UTF-8 whatever the locale, and the shell is to get the bytes that they wrote.
-    script = (_STOP_AT_A_CRASH + line).encode("utf-8", "surrogateescape")
+    prelude = _STOP_AT_A_CRASH + (_FAITHFUL_WAIT if re.search(r"\bwait\b", line) else "")
+    script = (prelude + line).encode("utf-8", "surrogateescape")
     with _guarded_group() as guard:
         status = subprocess.call(
             [_BASH, "-o", "pipefail", "-c", script],
