@@ -14,7 +14,7 @@ import numpy as np
 from mlpes.archive import read_archive, write_archive
 from mlpes.campaign.grid import make_grid
 from mlpes.campaign.growth import Targets
-from mlpes.campaign.labelling import Calculations
+from mlpes.campaign.labelling import Calculations, review_results
 from mlpes.campaign.method import DECIMALS
 from mlpes.campaign.settings import Campaign
 from mlpes.molecules.dataset import Dataset
@@ -66,6 +66,9 @@ class Study:
         grid_key = digest(start if self._grid else [start, drawing])
         masses = None if campaign.masses is None else [float(mass) for mass in campaign.masses]
         aims = [campaign.first_points, campaign.target, campaign.max_energy, masses, campaign.seed]
+        # Rounds that were trained on results which no longer hold cannot be carried on.
+        if outdated := sum(review_results(method, self.home) for method in campaign.methods):
+            aims.append(outdated)
         key = digest([grid_key, [method.identity for method in campaign.methods], aims])
         self._grid_path = self.home / "studies" / f"grid-{grid_key[:16]}.npz"
         self._path = self.home / "studies" / f"study-{key[:16]}.json"
@@ -107,7 +110,8 @@ class Study:
 
     def calculations(self, place: int, indices: Iterable[int]) -> Calculations:
         """One method on some of the grid."""
-        return Calculations(self.grid[np.fromiter(indices, int)], self.campaign.methods[place], self.home)
+        chosen, method = self.grid[np.fromiter(indices, int)], self.campaign.methods[place]
+        return Calculations(chosen, method, self.home, states=[method.state] * len(chosen))
 
     def energies(self, tried: Sequence[list[int]]) -> tuple[list[np.ndarray], list[list[Any]]]:
         """Each method's energies on the grid, NaN where it has none, and the failures."""
