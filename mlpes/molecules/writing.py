@@ -11,6 +11,7 @@ from mlpes.files import FilePath, atomic_write
 from mlpes.molecules.elements import SYMBOLS
 from mlpes.molecules.formatting import NUMBERS_AT_ONCE, filled, table_text
 from mlpes.molecules.text import is_compressed
+from mlpes.molecules.units import conversion
 
 
 @contextmanager
@@ -62,6 +63,12 @@ def hessian_text(hessians: np.ndarray) -> Iterator[str]:
 def write_gradients(path: FilePath, gradients: np.ndarray) -> None:
     """(n, atoms, 3) vectors as frames without elements (YgradXYZestFile)."""
     write_text(path, gradient_text(gradients))
+
+
+def energy_fields(energy: float, unit: str) -> str:
+    """An energy for a comment line. ASE takes `energy` to be in eV, so another unit gets its own field."""
+    fields = f"energy={float(energy * conversion(unit, 'eV'))!r} energy_unit=eV"
+    return fields if unit == "eV" else f"{fields} energy_{unit}={float(energy)!r}"
 
 
 def xyz_text(
