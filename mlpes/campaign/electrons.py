@@ -1,5 +1,6 @@
 """A molecule's charge and spin, as a method, a geometry file or an `ase.Atoms` states them."""
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 from mlpes.errors import InputError
 from mlpes.files import FilePath
 from mlpes.molecules.comments import comment_fields
+from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.elements import formula
 from mlpes.molecules.frames import Block, scan_frames
 from mlpes.molecules.text import quoted, to_number
@@ -61,16 +63,23 @@ def check_electrons(numbers: np.ndarray, state: ElectronicState, place: int = 1)
         )
 
 
-def states_in_file(path: FilePath, numbers: Sequence[np.ndarray]) -> list[ElectronicState]:
-    """What each frame of a geometry file states. `numbers` are the atomic numbers of each frame.
+def states_in_file(path: FilePath, geometries: Dataset | Sequence[Any]) -> list[ElectronicState]:
+    """What a file states for each of the `geometries` read from it: a data set, or (numbers, xyz) pairs.
 
     XYZ files state it in the comment lines (`charge=1 multiplicity=2`, or `1 2` throughout), or in ASE's
     columns of initial charges and moments. Of other formats, those that ASE reads can state it.
     """
+    if not os.path.isfile(path):  # A pipe cannot be read again.
+        return states_of(geometries)
     try:
         blocks = list(scan_frames(path))
     except InputError:  # The geometries have been read, so this is no fault but another format.
-        return _states_by_ase(path, len(numbers))
+        by_ase = _states_by_ase(path)
+        return by_ase if len(by_ase) == len(geometries) else states_of(geometries)
+    if isinstance(geometries, Dataset):
+        numbers = [geometries.numbers] * len(geometries)
+    else:
+        numbers = [pair[0] for pair in geometries]
     comments = {comment for block in blocks for comment in block.comments}
     if len(comments) == 1 and (line := _GAUSSIAN_LINE.fullmatch(min(comments))):
         state = ElectronicState(int(line[1]), int(line[2]) - 1)
@@ -88,16 +97,22 @@ def states_in_file(path: FilePath, numbers: Sequence[np.ndarray]) -> list[Electr
     return states
 
 
-def state_in_file(path: FilePath, numbers: np.ndarray, count: int) -> ElectronicState:
-    """The one state of a file's `count` geometries of a molecule."""
-    states = [state for state in states_in_file(path, [numbers] * count) if state != ElectronicState()]
+def state_in_file(path: FilePath, geometries: Dataset) -> ElectronicState:
+    """The one state that a file gives for the geometries of a molecule."""
+    states = [state for state in states_in_file(path, geometries) if state != ElectronicState()]
     if len({state.numbers for state in states}) > 1:
         raise InputError("the geometries differ in charge or spin, but a surface is that of one state", path)
     return states[0] if states else ElectronicState()
 
 
-def state_of(molecule: Any) -> ElectronicState:
-    """What an `ase.Atoms`, a frame of an XYZ file or a data set states."""
+def states_of(geometries: Any) -> list[ElectronicState]:
+    """What each geometry states, of a data set or of one or many `ase.Atoms` or frames of an XYZ file."""
+    if isinstance(geometries, Dataset):
+        return [_state_of(geometries)] * len(geometries)
+    return [_state_of(item) for item in ([geometries] if hasattr(geometries, "numbers") else geometries)]
+
+
+def _state_of(molecule: Any) -> ElectronicState:
     if hasattr(molecule, "info"):
         sums = {key: molecule.arrays[name].sum(axis=0) for name, key in _SUMS.items() if molecule.has(name)}
         fields = _with_sums({name.lower(): value for name, value in molecule.info.items()}, sums)
@@ -108,14 +123,14 @@ def state_of(molecule: Any) -> ElectronicState:
     return _state(fields, int(molecule.numbers.sum()))
 
 
-def _states_by_ase(path: FilePath, count: int) -> list[ElectronicState]:
+def _states_by_ase(path: FilePath) -> list[ElectronicState]:
     from ase.io import read
 
     try:
         images = [] if str(path).endswith(".npz") else read(str(path), ":", do_not_split_by_at_sign=True)
     except Exception:  # ASE raises all kinds for a format that only mlpes reads.
         images = []
-    return list(map(state_of, images)) if len(images) == count else [ElectronicState()] * count
+    return states_of(images)
 
 
 def _comment_fields(comment: str) -> dict[str, Any]:

@@ -1,14 +1,14 @@
 """Computing the energies of geometries, each of them once however often the work is stopped and restarted."""
 
 import warnings
-from collections.abc import Iterable, Sequence, Sized
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mlpes.campaign.electrons import ElectronicState, state_of
+from mlpes.campaign.electrons import ElectronicState, states_of
 from mlpes.campaign.method import Method, decode_geometry, encode_geometry
 from mlpes.campaign.pyscf_backend import pyscf_method
 from mlpes.cost.molecules import as_molecules
@@ -66,8 +66,10 @@ class Calculations:
         cost_model: "CostModel | None" = None,
         states: Sequence[ElectronicState] | None = None,
     ):
+        if isinstance(geometries, Iterator):  # It is read twice.
+            geometries = list(geometries)
         molecules = _molecules(geometries)
-        methods = _methods(molecules, _states(geometries) if states is None else states, method)
+        methods = _methods(molecules, states_of(geometries) if states is None else states, method)
         self.states = [own.state for own in methods]
         variants = {own.state.numbers: own for own in methods}
         self.method = method = methods[0] if len(variants) == 1 else method
@@ -217,12 +219,6 @@ def _molecules(geometries: Any) -> list[tuple[np.ndarray, np.ndarray]]:
     molecules = as_molecules(geometries)
     ends = molecules.starts[1:-1]
     return list(zip(np.split(molecules.numbers, ends), np.split(molecules.xyz, ends)))
-
-
-def _states(geometries: Any) -> list[ElectronicState]:
-    if isinstance(geometries, Dataset):
-        return [state_of(geometries)] * len(geometries)
-    return [state_of(item) for item in ([geometries] if hasattr(geometries, "numbers") else geometries)]
 
 
 def _methods(

@@ -242,7 +242,7 @@ def _geometries(entry: Entry, folder: Path, unit: str | None) -> tuple[Dataset, 
 
 def _read_molecule(path: Path, unit: str | None) -> tuple[Dataset, ElectronicState]:
     data = read_geometries(path, length_unit=unit)
-    return data, state_in_file(path, data.numbers, len(data))
+    return data, state_in_file(path, data)
 
 
 def _method(

@@ -13,6 +13,7 @@ import mlpes
 from mlpes.campaign.ase_backend import ase_method
 from mlpes.campaign.labelling import label
 from mlpes.campaign.program_backend import program_method, read_energy
+from mlpes.cli.main import main
 from mlpes.errors import InputError, MlpesError
 from mlpes.scheduler.local import Local
 from mlpes.scheduler.work import TaskFailure
@@ -127,3 +128,18 @@ def test_a_script_s_modules_and_a_calculator_s_files_belong_to_the_method():
         keys |= {script.key, ase_method("calc.py:C", files=["helper.py"]).key}
     assert len(keys) == 4
     assert [Path(path).name for path in script.sources] == ["run.py", "helper.py"]
+
+
+def test_a_campaign_starts_afresh_after_a_module_behind_its_calculator_has_changed():
+    head = "import sys; sys.path.append(__file__[:-7] + 'lib'); from values import STIFFNESS\n"
+    body = "SHIFT = STIFFNESS * (atoms.get_distance(0, 1) - 0.75) ** 2"
+    settings = "levels: {maxEnergy: 7000}\ngrow: {maxRounds: 1}\nrun: {cores: 1}\ngrid: {points: 50}\n"
+    settings += "methods: [{calculator: 'calc.py:C'}]"
+    geometry = "geometry: |\n  H 0 0 0\n  H 0 0 0.8\n"
+    write_files({"calc.py": head + CALCULATOR.format(body), "h2.yaml": geometry + settings})
+    fundamentals = []
+    for stiffness in (16, 36):
+        write_files({"lib/values.py": f"STIFFNESS = {stiffness}"})
+        assert main(["h2.yaml"]) == 0
+        fundamentals.append(np.loadtxt("h2.campaign/levels.dat", skiprows=2, usecols=0))
+    assert fundamentals[1] / fundamentals[0] == pytest.approx(1.5, rel=1e-3)

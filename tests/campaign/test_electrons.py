@@ -15,6 +15,7 @@ from mlpes.campaign.program_backend import program_method
 from mlpes.campaign.settings import read_campaign
 from mlpes.cli.main import main
 from mlpes.errors import InputError
+from mlpes.molecules.reading import read_geometries
 from mlpes.scheduler.local import Local
 
 ECHO = ["template=job.tpl", "command=cat {input}", "pattern=^E", "cores=1"]
@@ -31,7 +32,7 @@ def write_waters(*comments):
 
 def stated(comment):
     write_waters(comment)
-    return tuple(states_in_file("in.xyz", [np.array([8, 1, 1])])[0])
+    return tuple(states_in_file("in.xyz", read_geometries("in.xyz"))[0])
 
 
 @pytest.mark.parametrize(
@@ -113,7 +114,7 @@ def test_a_calculator_finds_the_state_on_its_atoms():
 def test_a_grid_keeps_the_state_of_its_start():
     write_waters("charge=1 multiplicity=2")
     assert main(["makeGrid", "XYZfile=in.xyz", f"calculator={CALCULATOR}", "Npoints=5", "cores=1"]) == 0
-    assert states_in_file("grid.xyz", [np.array([8, 1, 1])] * 5) == [(1, 1)] * 5
+    assert states_in_file("grid.xyz", read_geometries("grid.xyz")) == [(1, 1)] * 5
 
 
 def test_a_campaign_takes_the_state_of_its_geometry():

@@ -129,7 +129,7 @@ TASKS = (
             Keyword(
                 "XYZfileOut",
                 OUTPUT,
-                "The geometries that succeeded, as extended XYZ: the energy in eV, and seconds.",
+                "The geometries that succeeded, with energy (in eV), energy_hartree and seconds.",
             ),
             Keyword(
                 "Npoints", COUNT, "Compute only the first N, and replace each failure by the next geometry."

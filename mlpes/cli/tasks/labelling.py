@@ -15,8 +15,7 @@ from mlpes.errors import FitError, InputError
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.elements import formula
 from mlpes.molecules.reading import read_geometries
-from mlpes.molecules.units import conversion
-from mlpes.molecules.writing import write_text, write_values, write_xyz, xyz_text
+from mlpes.molecules.writing import energy_fields, write_text, write_values, write_xyz, xyz_text
 
 
 def _method(run: Run, states: Iterable[ElectronicState]) -> Method:
@@ -44,7 +43,7 @@ def make_grid(run: Run) -> None:
     start = read_geometries(run["XYZfile"], length_unit=run["XYZunit"])
     if len(start) > 1:
         raise run.error("XYZfile", f"makeGrid starts from one geometry, but the file has {len(start):,}")
-    stated = state_in_file(run["XYZfile"], start.numbers, 1)
+    stated = state_in_file(run["XYZfile"], start)
     method = _method(run, [stated]).in_state(stated)
     sizes = {"points": run["Npoints"], "max_energy": run["maxEnergy"], "seed": run["seed"]}
     running = {"engine": chosen_engine(run), "retry_failed": run["retryFailed"]}
@@ -109,7 +108,7 @@ def _cost_model(run: Run) -> Any:
 def label(run: Run) -> None:
     """Compute the energies that the work folder lacks, and write them all."""
     geometries = _geometries(run)
-    states = states_in_file(run["XYZfile"], [_frame(geometries, k)[0] for k in range(len(geometries))])
+    states = states_in_file(run["XYZfile"], geometries)
     method, engine = _method(run, states), chosen_engine(run)
     if run["checkLabels"] and not isinstance(geometries, Dataset):
         raise run.error(
@@ -147,18 +146,13 @@ def label(run: Run) -> None:
             run.say(f"  geometry {index + 1} lies {size:+,.1f} cm-1 from the surface through the others")
 
 
-def _frame(geometries: Any, index: int) -> tuple[np.ndarray, np.ndarray]:
-    return (
+def _labelled_frame(geometries: Any, labels: Labels, index: int, state: ElectronicState) -> str:
+    numbers, xyz = (
         (geometries.numbers, geometries.xyz[index]) if isinstance(geometries, Dataset) else geometries[index]
     )
-
-
-def _labelled_frame(geometries: Any, labels: Labels, index: int, state: ElectronicState) -> str:
-    """Extended XYZ, in which `energy` means eV."""
-    energy = labels.energies[index] * conversion("hartree", "eV")
+    energy = energy_fields(labels.energies[index], "hartree")
     times = f"seconds={labels.seconds[index]:.4f} cpu_seconds={labels.cpu_seconds[index]:.4f}"
-    comment = f"Properties=species:S:1:pos:R:3 energy={energy:.10f} unit=eV{state.comment} {times}"
-    return "".join(xyz_text(*_frame(geometries, index), [comment]))
+    return "".join(xyz_text(numbers, xyz, [f"{energy}{state.comment} {times}"]))
 
 
 def _report_labels(run: Run, calculations: Calculations, labels: Labels) -> None:
