@@ -24,6 +24,7 @@ from mlpes.campaign.ase_backend import ase_method
 from mlpes.campaign.labelling import label
 from mlpes.cli.main import main
 from mlpes.errors import InputError, MlpesError
+from mlpes.molecules.units import conversion
 from mlpes.molecules.writing import write_xyz
 from mlpes.scheduler.local import Local
 
@@ -149,8 +150,9 @@ def test_the_task_keeps_failures_out_of_the_training_file(capsys):
     assert (report["computed"], report["reused"], report["failed"]) == (9, 0, 1)
     assert np.flatnonzero(np.isnan(np.loadtxt("y.dat"))).tolist() == [worst]
     labelled = mlpes.read("out.xyz")
-    assert labelled.unit == "eV"
-    assert labelled.energies * EV / HARTREE == pytest.approx(expected(labelled.xyz), abs=1e-9)
+    assert labelled.energies * conversion(labelled.unit, "hartree") == pytest.approx(
+        expected(labelled.xyz), abs=1e-9
+    )
     by_ase = [atoms.get_potential_energy() for atoms in ase.io.read("out.xyz", ":")]
     assert by_ase == pytest.approx(water_energy(labelled.xyz) / EV - 2000, abs=1e-8)
     assert main([*task, "status"]) == 0
