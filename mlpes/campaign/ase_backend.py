@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 
-from mlpes.campaign.electrons import ElectronicState
 from mlpes.campaign.imports import imported_files, loaded_files, module_files
 from mlpes.campaign.method import Calculate, Method, file_digest
 from mlpes.errors import InputError
 from mlpes.files import FilePath
+from mlpes.molecules.electrons import ElectronicState
 from mlpes.molecules.units import conversion
 from mlpes.scheduler.records import Record
 

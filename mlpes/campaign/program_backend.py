@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from mlpes.campaign.electrons import ElectronicState
 from mlpes.campaign.imports import imported_files
 from mlpes.campaign.method import DECIMALS, Calculate, Method, decode_geometry, file_digest, task_memory
 from mlpes.campaign.programs import KNOWN_PROGRAMS
 from mlpes.errors import InputError
 from mlpes.files import FilePath
+from mlpes.molecules.electrons import ElectronicState
 from mlpes.molecules.elements import SYMBOLS, formula
 from mlpes.molecules.text import quoted, read_lines, to_number
 from mlpes.molecules.units import conversion, energy_unit

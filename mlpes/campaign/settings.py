@@ -10,13 +10,13 @@ from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 from mlpes.campaign.choice import choose_method
-from mlpes.campaign.electrons import ElectronicState, state_in_file
 from mlpes.campaign.method import Method
 from mlpes.campaign.programs import KNOWN_PROGRAMS
 from mlpes.campaign.yamlfile import Entry, read_yaml
 from mlpes.errors import InputError
 from mlpes.files import FilePath
 from mlpes.molecules.dataset import Dataset
+from mlpes.molecules.electrons import ElectronicState, state_in_file
 from mlpes.molecules.reading import read_geometries
 from mlpes.scheduler.engines import ENGINE_ARGUMENTS, Local, Slurm
 from mlpes.scheduler.sbatch import split_options

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 from toy_chemistry import CALCULATOR, EV, HARTREE, WATER
 
 from mlpes.campaign.ase_backend import ase_method
-from mlpes.campaign.electrons import states_in_file
 from mlpes.campaign.labelling import label
 from mlpes.campaign.program_backend import program_method
 from mlpes.campaign.settings import read_campaign
 from mlpes.cli.main import main
 from mlpes.errors import InputError
+from mlpes.molecules.electrons import states_in_file
 from mlpes.molecules.reading import read_geometries
 from mlpes.scheduler.local import Local
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 
 from mlpes.campaign.choice import METHOD_NAMES, choose_method
-from mlpes.campaign.electrons import ElectronicState, state_in_file, states_in_file
 from mlpes.campaign.labelling import Calculations, Labels, core_time
 from mlpes.campaign.method import Method
 from mlpes.cli.run import Run
 from mlpes.cli.tasks.jobs import chosen_engine, only_looks, report_failures
 from mlpes.errors import FitError, InputError
 from mlpes.molecules.dataset import Dataset
+from mlpes.molecules.electrons import ElectronicState, state_in_file, states_in_file
 from mlpes.molecules.elements import formula
 from mlpes.molecules.reading import read_geometries
 from mlpes.molecules.writing import energy_fields, write_text, write_values, write_xyz, xyz_text
