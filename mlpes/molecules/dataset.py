@@ -30,7 +30,7 @@ class Dataset:
 
     `charge` appears in the molecule's formula. The rest describes the file that the data came from. Where
     its atoms had to be put in another order, geometry k is its frame's atoms `orders[k]`.
-    `gradient_reading` says how its gradients were understood.
+    `gradient_reading` says how its gradients were understood, and `spin` counts its unpaired electrons.
     """
 
     numbers: np.ndarray
@@ -43,6 +43,7 @@ class Dataset:
     length_unit: str | None = None
     charge: int = 0
     gradient_reading: GradientReading | None = None
+    spin: int = 0
 
     def __post_init__(self) -> None:
         if self.length_unit is not None and (size := length_in_angstrom(self.length_unit)) != 1:

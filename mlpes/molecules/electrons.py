@@ -108,7 +108,7 @@ def state_in_file(path: FilePath, geometries: Dataset) -> ElectronicState:
 def states_of(geometries: Any) -> list[ElectronicState]:
     """What each geometry states, of a data set or of one or many `ase.Atoms` or frames of an XYZ file."""
     if isinstance(geometries, Dataset):
-        return [_state_of(geometries)] * len(geometries)
+        return [ElectronicState(geometries.charge or None, geometries.spin or None)] * len(geometries)
     return [_state_of(item) for item in ([geometries] if hasattr(geometries, "numbers") else geometries)]
 
 
@@ -119,7 +119,7 @@ def _state_of(molecule: Any) -> ElectronicState:
     elif hasattr(molecule, "comment"):
         fields = _comment_fields(molecule.comment)
     else:
-        return ElectronicState(getattr(molecule, "charge", 0) or None, getattr(molecule, "spin", 0) or None)
+        return ElectronicState()
     return _state(fields, int(molecule.numbers.sum()))
 
 

@@ -217,6 +217,7 @@ def _geometries(source: Source, length_unit: str | None, like: Molecule | None, 
         orders=orders,
         length_unit="Angstrom" if settled else None,
         charge=source.charge or getattr(like, "charge", 0),
+        spin=source.spin,
     )
 
 

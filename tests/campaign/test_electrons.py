@@ -129,3 +129,9 @@ def test_a_campaign_takes_the_state_of_its_geometry():
     write_waters("charge=1 multiplicity=2", "charge=0")
     with pytest.raises(InputError, match="differ in charge or spin"):
         read_campaign("ion.yaml")
+
+
+def test_a_data_set_keeps_the_state_of_its_file():
+    write_waters("charge=1 multiplicity=4")
+    method = program_method("job.tpl", "cat {input}", "^E")
+    assert label(read_geometries("in.xyz"), method, "work", engine=Local(1)).energies == [1.4]

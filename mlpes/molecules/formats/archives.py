@@ -3,6 +3,7 @@
 import zipfile
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ import numpy as np
 
 from mlpes.errors import InputError
 from mlpes.files import FilePath
+from mlpes.molecules.electrons import states_of
 from mlpes.molecules.formats.source import PERIODIC, Source, Wanted, gradient_sign, vector_name
 from mlpes.molecules.headings import named_unit, stated_energy_unit
 from mlpes.molecules.text import to_number
@@ -115,8 +117,8 @@ def read_with_ase(path: FilePath, wanted: Wanted, limit: int | None) -> Source:
         source.energies = np.array(values)
     source.require_finite()
     source.unit = named_unit(key) or AssumedUnit("eV")
-    charge = to_number(str(results[0].get("charge"))) or images[0].get_initial_charges().sum()
-    source.charge = round(charge)
+    with suppress(InputError):  # Only a calculation needs them to be right, and it asks again.
+        source.charge, source.spin = states_of(images[0])[0].numbers
     shape = source.xyz.shape[1:]
     vectors = {name for result in results for name, value in result.items() if np.shape(value) == shape}
     if name := vector_name(wanted, sorted(vectors - {"positions"}), source.keys, path):

@@ -40,6 +40,7 @@ class Source:
     gradient_length: str | None = None
     signed: bool = True
     charge: int = 0
+    spin: int = 0
     keys: tuple[str, ...] = ()
     earlier: int = 0
     last: bool = True

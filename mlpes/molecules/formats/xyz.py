@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -16,8 +17,9 @@ from mlpes.molecules.comments import (
     is_periodic,
     numeric_keys,
 )
+from mlpes.molecules.electrons import states_of
 from mlpes.molecules.formats.source import PERIODIC, Source, Wanted, gradient_sign, vector_name
-from mlpes.molecules.frames import Block, scan_frames, split_atom_line
+from mlpes.molecules.frames import Block, Frame, scan_frames, split_atom_line
 from mlpes.molecules.headings import is_unit, named_unit, stated_energy_unit
 from mlpes.molecules.text import quoted, to_number
 from mlpes.molecules.units import ASSUMED_HARTREE, LENGTH_SPELLINGS, AssumedUnit, conversion
@@ -73,8 +75,8 @@ def _joined(path: FilePath, parsed: list[tuple[np.ndarray, ...]], layout: _Layou
     stated = fields.get("length_unit") or fields.get("unit") or fields.get("units") or ""
     # Atomic units in a comment are as often those of the energy alone.
     source.length_unit = None if named_unit(f"[{stated}]") else named_unit(f"[{stated}]", LENGTH_SPELLINGS)
-    charge = to_number(fields.get("charge") or fields.get("total_charge") or "")
-    source.charge = round(charge or 0)
+    with suppress(InputError):  # Only a calculation needs them to be right, and it asks again.
+        source.charge, source.spin = states_of(Frame(numbers[0], values[0, :, :3], comment, 1))[0].numbers
     return source
 
 
