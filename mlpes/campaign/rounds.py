@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from mlpes.campaign.contradictions import fit_checked
+from mlpes.campaign.fitting import fit_checked
 from mlpes.campaign.growth import Targets, best_additions
 from mlpes.campaign.labelling import Calculations, core_time
 from mlpes.campaign.settings import Campaign
@@ -67,7 +67,7 @@ def _with_spares(count: int) -> int:
 
 
 class Rounds:
-    """The loop of a campaign that has its grid. `levels` are those of the last round that it ran."""
+    """The loop of a campaign that has its grid. `levels` are those of the last finished round."""
 
     def __init__(self, study: Study, retry_failed: bool, say: Callable[[str], None]):
         self._campaign, self._study, self._retry, self._say = study.campaign, study, retry_failed, say
@@ -78,6 +78,8 @@ class Rounds:
         study = self._study
         for number in range(1, len(study.outcomes) + 1):
             self._say(study.describe(number))
+        if study.outcomes and self._campaign.target == "levels" and not study.outcomes[-1].problem:
+            self.levels = campaign_levels(study.surface(len(study.outcomes)), self._campaign)
         while True:
             if len(study.rounds) == len(study.outcomes):
                 ending = self._ending()
@@ -95,16 +97,19 @@ class Rounds:
         if not self._study.rounds:
             return None
         if not self._unsettled():
-            return (
-                "converged" if self._study.outcomes[-1].basis_error <= self._campaign.tolerance else "basis"
-            )
+            return "converged" if self.levels is None or self.levels.converged.all() else "basis"
         if self._study.rounds[-1].trimmed and self._hours_left() < 0.1 * (self._campaign.budget or 0):
             return "budget"
         return "rounds" if len(self._study.rounds) >= self._campaign.max_rounds else None
 
     def _unsettled(self) -> set[int]:
-        """The methods that have not grown, by a full step, since the result last moved."""
+        """The methods that have not grown, by a full step, since the result last moved.
+
+        Levels that stand still are not yet right, so all are unsettled while a surface error is too large.
+        """
         unsettled = set(range(len(self._campaign.methods)))
+        if self.levels is not None and self.levels.surface_errors.max() > self._campaign.tolerance:
+            return unsettled
         for number in range(len(self._study.outcomes), 1, -1):
             change, grown = self._study.change(number), self._study.rounds[number - 1]
             if change is None or change > self._campaign.tolerance:
@@ -177,9 +182,12 @@ class Rounds:
         """Fit the labels, and compute what is to converge. Without levels, all of the grid matters alike."""
         study = self._study
         energies, failures = study.energies(tried)
-        surface, contradictions = fit_checked(study.grid, energies)
+        surface, suspects = fit_checked(
+            replace(study.grid, charge=self._campaign.methods[0].state.numbers[0]), energies
+        )
         surface = study.keep(surface)
-        outcome = Outcome(tried, failures, [list(entry) for entry in contradictions], study.core_hours(tried))
+        contradictions = [[suspect.level, suspect.index, suspect.deviation] for suspect in suspects]
+        outcome = Outcome(tried, failures, contradictions, study.core_hours(tried))
         probes = study.grid.xyz[
             np.random.default_rng(self._campaign.seed).permutation(len(study.grid))[:_TARGETS]
         ]
@@ -224,11 +232,12 @@ class Rounds:
 
 
 def campaign_levels(surface: Surface, campaign: Campaign) -> "Levels":
-    """Tighter than the campaign's tolerance, so that the changes between rounds are the surface's."""
+    """Judged by the campaign's tolerance, but solved more tightly, so that their changes are the surface's."""
     from mlpes.vibration.levels import vibrational_levels
 
     # The levels mark those of them that did not converge; a warning would mostly be about an early round.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        return vibrational_levels(
+        levels = vibrational_levels(
             surface, campaign.max_energy, masses=campaign.masses, tolerance=campaign.tolerance / 4
         )
+    return replace(levels, tolerance=campaign.tolerance, surface_tolerance=campaign.tolerance)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mlpes.campaign.rounds import Ending, NoLevels, Rounds, campaign_levels
+from mlpes.campaign.rounds import Ending, NoLevels, Rounds
 from mlpes.campaign.settings import Campaign, is_result_name, read_campaign
 from mlpes.campaign.study import Study
 from mlpes.errors import InputError
@@ -60,8 +60,6 @@ def run_campaign(
             _publish(study, None)
             raise
         surface, levels = study.surface(len(study.outcomes)), rounds.levels
-        if levels is None and campaign.target == "levels" and not study.outcomes[-1].problem:
-            levels = campaign_levels(surface, campaign)
         _publish(study, levels)
     return CampaignResult(surface, levels, ending, study)
 
@@ -69,7 +67,8 @@ def run_campaign(
 def _publish(study: Study, levels: "Levels | None") -> None:
     """Copy the last round's results to the top of the work folder, as files that other tasks read."""
     folder, grid, outcome = study.home, study.grid, study.outcomes[-1]
-    write_xyz(folder / "grid.xyz", grid.numbers, grid.xyz)
+    state = study.campaign.methods[0].state.comment
+    write_xyz(folder / "grid.xyz", grid.numbers, grid.xyz, [state.strip()] * len(grid))
     with (
         open(study.model_path(len(study.outcomes)), "rb") as source,
         atomic_write(folder / "model.npz", "wb") as copy,
@@ -80,7 +79,7 @@ def _publish(study: Study, levels: "Levels | None") -> None:
         energies[method][index] = np.nan
     for place, values in enumerate(energies, 1):
         known = ~np.isnan(values)
-        comments = [f"{energy:.10f}" for energy in values[known]]
+        comments = [f"{energy:.10f}{state}" for energy in values[known]]
         write_xyz(folder / f"labels-{place}.xyz", grid.numbers, grid.xyz[known], comments)
     further = (folder / f"labels-{place}.xyz" for place in itertools.count(len(energies) + 1))
     for stale in itertools.takewhile(Path.exists, further):  # An earlier study had more methods.

@@ -44,8 +44,8 @@ class Posterior:
         if errors is None and not groups and min(recipe.ridge, recipe.slope_ridge) < self._floor:
             errors = np.full(len(points), np.nan)
             errors[kept] = fit_stably(recipe, points[kept]).leave_one_out().errors
-        ridges = {name: max(getattr(recipe, name), self._floor) for name in ("ridge", "slope_ridge")}
-        fit = fit_stably(replace(recipe, **ridges), points[kept])
+        ridge, slope_ridge = max(recipe.ridge, self._floor), max(recipe.slope_ridge, self._floor)
+        fit = fit_stably(replace(recipe, ridge=ridge, slope_ridge=slope_ridge), points[kept])
         if not isinstance(fit.system.factor, Cholesky):
             raise FitError("this kernel is not positive definite, so it defines no uncertainties")
         self._terms, self._points = recipe.terms, fit.system.points

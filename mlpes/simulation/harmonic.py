@@ -1,14 +1,14 @@
 """Harmonic frequencies from the analytic Hessian, and the thermochemistry of an ideal gas."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 from ase import Atoms, units
 from ase.thermochemistry import IdealGasThermo
 
-from mlpes.errors import InputError
+from mlpes.errors import FitError, InputError
 from mlpes.molecules.elements import isotope_masses
 from mlpes.molecules.rigid import internal_basis, symmetry_number
 from mlpes.molecules.units import conversion
@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 
 _WAVENUMBER = units._hbar * units.J * units.s / units.invcm  # of a curvature of 1 eV/(Angstrom^2 dalton)
 _MILLIDYNE = units._e * 1e18  # 1 eV/Angstrom^2 in mdyn/Angstrom
+_HARMLESS = 150.0  # cm-1; a soft mode may have an error like its own size, and be listed with it
+_SHORT_FROM = 400.0  # cm-1; softer modes take this one's step, since theirs would leave the harmonic region
+_SOFTEST = 50.0  # cm-1; along flatter modes the stationary point does not move without bound
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +28,7 @@ class NormalModes:
     """`wavenumbers` ascend, in cm-1, imaginary ones as negative numbers.
 
     `displacements` (modes, atoms, 3) are Cartesian, of length 1. `reduced_masses` are in dalton and
-    `force_constants` in mdyn/Angstrom.
+    `force_constants` in mdyn/Angstrom. `surface_errors` are one standard deviation of each wavenumber.
     """
 
     numbers: np.ndarray
@@ -35,6 +38,7 @@ class NormalModes:
     displacements: np.ndarray
     reduced_masses: np.ndarray
     force_constants: np.ndarray
+    surface_errors: np.ndarray
 
     @property
     def linear(self) -> bool:
@@ -55,8 +59,30 @@ class Thermochemistry:
 def normal_modes(
     surface: "Surface", xyz: np.ndarray, masses: np.ndarray | None = None, linear: bool | None = None
 ) -> NormalModes:
-    """The vibrations about a stationary geometry. Masses default to the most abundant isotopes."""
+    """The vibrations about a stationary geometry `xyz` (atoms, 3), with their errors.
+
+    Masses (dalton) default to the most abundant isotopes. Raises FitError where the training data does not
+    determine a frequency: it never moved in some direction, or the error is half the frequency itself.
+    """
     surface.require_whole("frequencies")
+    surface.require_all_directions("frequencies")
+    modes = harmonic_analysis(surface, xyz, masses, linear)
+    errors = _surface_errors(surface, modes)
+    unknown = np.isfinite(errors) & (errors > np.maximum(np.abs(modes.wavenumbers) / 2, _HARMLESS))
+    if unknown.any():
+        mode = int(np.where(unknown, errors, 0).argmax())
+        raise FitError(
+            f"the training data does not determine the frequencies here: mode {mode + 1} would be "
+            f"{modes.wavenumbers[mode]:.0f} +- {errors[mode]:.0f} cm-1. Add geometries scattered about this one, "
+            "and train again"
+        )
+    return replace(modes, surface_errors=errors)
+
+
+def harmonic_analysis(
+    surface: "Surface", xyz: np.ndarray, masses: np.ndarray | None = None, linear: bool | None = None
+) -> NormalModes:
+    """As `normal_modes`, but taking the surface at its word."""
     _require_smooth(surface)
     masses = isotope_masses(surface.numbers) if masses is None else np.asarray(masses, float)
     basis = internal_basis(xyz, masses, linear) / np.sqrt(np.repeat(masses, 3))[:, None]
@@ -72,7 +98,31 @@ def normal_modes(
         (displacements * np.sqrt(reduced)[:, None]).reshape(len(reduced), -1, 3),
         reduced,
         curvatures * reduced * _MILLIDYNE,
+        np.zeros(len(reduced)),
     )
+
+
+def _surface_errors(surface: "Surface", modes: NormalModes) -> np.ndarray:
+    """To first order, an error dV of the surface changes the curvature V_kk along the normal mode k by
+
+        dV_kk - sum_j V_kkj dV_j / V_jj,
+
+    where the sum comes from the shift of the stationary point. Differences make that a sum of energies.
+    """
+    to_ev, count = conversion(surface.unit, "eV"), len(modes.wavenumbers)
+    directions = modes.displacements / np.sqrt(modes.reduced_masses)[:, None, None]
+    # Half the zero-point amplitude: short enough for a derivative, long enough to rise above rounding.
+    steps = 0.5 * _WAVENUMBER * np.sqrt(units.invcm / np.maximum(np.abs(modes.wavenumbers), _SHORT_FROM))
+    xyz = np.concatenate([modes.xyz + sign * steps[:, None, None] * directions for sign in (1, -1)])
+    flat = directions.reshape(count, -1)
+    up, down = ((flat @ surface.hessians(xyz)) * flat).sum(axis=2).reshape(2, count, count) * to_ev
+    curvatures = (
+        np.copysign(np.maximum(np.abs(modes.wavenumbers), _SOFTEST) ** 2, modes.wavenumbers) / _WAVENUMBER**2
+    )
+    shifts, own = (up - down) / (4 * steps**2 * curvatures)[:, None], np.diag(steps**-2.0)
+    weights = np.vstack([own - shifts, own + shifts, -2 * steps**-2.0])
+    errors = surface.uncertainties_of_sums(np.concatenate([xyz, modes.xyz[None]]), weights) * to_ev
+    return np.sqrt(modes.wavenumbers**2 + errors * _WAVENUMBER**2) - np.abs(modes.wavenumbers)
 
 
 def _require_smooth(surface: "Surface") -> None:

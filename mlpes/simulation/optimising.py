@@ -44,8 +44,18 @@ def optimise(
     """Find a minimum, or a first-order `saddle` point, by following the eigenvectors of the analytic Hessian.
 
     It has converged when no force exceeds `fmax` (eV/Angstrom) and the curvatures have the right signs.
+    Raises FitError if the result rests on a direction that the training data never moved.
     """
     surface.require_whole("a geometry optimisation")
+    result = follow_eigenvectors(surface, xyz, saddle, fmax, steps)
+    require_sampled(surface, result.xyz)
+    return result
+
+
+def follow_eigenvectors(
+    surface: "Surface", xyz: np.ndarray, saddle: bool = False, fmax: float = 1e-4, steps: int = 200
+) -> Optimisation:
+    """As `optimise`, but taking the surface at its word."""
     to_ev = conversion(surface.unit, "eV")
     path, trust, followed = [np.array(xyz, float)], _LONGEST_STEP / 2, None
     (energy,), (gradient,) = surface.energies_and_gradients(path[0][None])
@@ -79,6 +89,15 @@ def optimise(
             energies.append(energy)
             gradient = trial_gradient
     return Optimisation(np.array(path), np.array(energies), force, converged)
+
+
+def require_sampled(surface: "Surface", xyz: np.ndarray) -> None:
+    """Refuse the end of an optimisation if it rests on a direction that the training data never moved.
+
+    It does not where symmetry forbids any force in that direction, as across a plane.
+    """
+    if surface.unmoved and not surface.unmoved.kept_by_symmetry(xyz):
+        surface.require_all_directions("the optimised geometry")
 
 
 def _mode_to_follow(curvatures: np.ndarray, modes: np.ndarray, before: np.ndarray | None) -> np.ndarray:
@@ -116,5 +135,6 @@ def optimise_with_ase(
         for _ in search.irun(fmax, steps):
             visited.append(atoms.get_positions())
     path = np.array(visited)
+    require_sampled(surface, path[-1])
     force = largest_force(surface, path[-1])
     return Optimisation(path, surface.energies(path), force, force <= fmax)

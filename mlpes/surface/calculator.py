@@ -1,5 +1,6 @@
 """The ASE calculator."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -14,6 +15,9 @@ from mlpes.molecules.matching import match_atoms
 from mlpes.molecules.units import conversion
 from mlpes.surface.model import Surface
 
+# A check costs half as much as the forces, so it waits until the atoms have moved this far in all (Angstrom).
+_UNWATCHED = 0.1
+
 
 class Calculator(BaseCalculator):
     """Energies in eV and forces in eV/Angstrom from a surface or its file.
@@ -21,6 +25,7 @@ class Calculator(BaseCalculator):
     The atoms may come in any order that can be matched without doubt. The match is made on the first
     geometry of each `Atoms` object and then kept, so that a trajectory stays on one smooth surface.
     `get_property` also gives "hessian" (eV/Angstrom**2) and "uncertainty" (one standard deviation, eV).
+    It warns once, at the first geometry that lies outside the training data.
     """
 
     implemented_properties: ClassVar = ["energy", "free_energy", "forces", "hessian", "uncertainty"]  # type: ignore[misc]
@@ -37,6 +42,7 @@ class Calculator(BaseCalculator):
         self._matched: Atoms | None = None
         self._numbers = self._positions = b""
         self._order = self._places = np.arange(0)
+        self._watching, self._last_seen = True, np.full_like(self.model.reference, np.inf)
 
     def _get_name(self) -> str:
         return "mlpes"
@@ -80,6 +86,8 @@ class Calculator(BaseCalculator):
             forces *= -self._to_ev
             self.results = {"energy": energy, "free_energy": energy, "forces": forces}
             self._positions = positions.tobytes()
+            if self._watching:
+                self._watch(xyz)
         if "hessian" in properties:
             places = (3 * self._places[:, None] + np.arange(3)).ravel()
             self._extras["hessian"] = self._to_ev * self.model.hessians(xyz)[0][np.ix_(places, places)]
@@ -91,6 +99,20 @@ class Calculator(BaseCalculator):
 
     def get_uncertainty(self, atoms: Atoms | None = None) -> float:
         return self.get_property("uncertainty", atoms)
+
+    def _watch(self, xyz: np.ndarray) -> None:
+        """Warn the first time that the atoms leave the data."""
+        step = (xyz - self._last_seen).ravel()
+        if step @ step < _UNWATCHED**2 and not self.model.unmoved:
+            return
+        self._last_seen = xyz
+        if self.model.beyond_data(xyz)[0]:
+            self._watching = False
+            warnings.warn(
+                "this geometry lies outside the model's training data, so its energy and forces are a guess, or "
+                "a wall that keeps the molecule whole. Later geometries are not reported: model.outside tells",
+                stacklevel=4,
+            )
 
     def _match(self, atoms: Atoms) -> None:
         if atoms.pbc.any():

@@ -28,6 +28,11 @@ class ErrorModel:
 
         return find_design(self.numbers, self.level.examples.xyz, self.permutations)
 
+    @property
+    def has_posterior(self) -> bool:
+        terms = self.level.regression.layers[0].recipe.terms
+        return len(self.level.examples.xyz) >= 3 and all(term.kernel.positive for term in terms)
+
     @cached_property
     def posterior(self) -> "Posterior":
         from mlpes.krr.posterior import Posterior
@@ -38,8 +43,8 @@ class ErrorModel:
 
     def held_out_errors(self) -> np.ndarray | None:
         """Estimate - label at each example, from a fit that lacked what a new geometry would."""
-        errors, recipe = self.level.regression.held_out_errors, self.level.regression.layers[0].recipe
-        if errors is None or self.design.kind == "scattered" or not recipe.terms[0].kernel.positive:
+        errors = self.level.regression.held_out_errors
+        if errors is None or self.design.kind == "scattered" or not self.has_posterior:
             return errors
         return self._held_out[0]
 

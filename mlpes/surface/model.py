@@ -11,6 +11,7 @@ from mlpes.archive import write_archive
 from mlpes.errors import FitError, InputError
 from mlpes.files import FilePath
 from mlpes.molecules.elements import formula
+from mlpes.molecules.units import conversion
 from mlpes.surface.coverage import Coverage
 from mlpes.surface.error_model import ErrorModel
 from mlpes.surface.level import Level
@@ -94,6 +95,15 @@ class Surface:
         return None if errors is None else self.levels[-1].among_given(errors)
 
     @property
+    def leave_one_out_errors(self) -> np.ndarray | None:
+        """As `held_out_errors`, but with each point left out singly, which flatters grids and trajectories."""
+        last = self.levels[-1]
+        if last.regression.held_out_errors is None:
+            return None
+        of_suspects = [-suspect.deviation * conversion("cm-1", self.unit) for suspect in last.suspects]
+        return last.among_given(last.regression.held_out_errors, of_suspects)
+
+    @property
     def held_out_uncertainties(self) -> np.ndarray:
         """The standard deviations that go with `held_out_errors`."""
         return self.levels[-1].among_given(self.error_models[-1].held_out_uncertainties())
@@ -162,10 +172,13 @@ class Surface:
         """One standard deviation of `weights.T @ energies(xyz)`, for `weights` (n, sums).
 
         A level's shift is such a sum, and so is a finite difference. If they are `averages` over wide
-        regions, or differences of such, the misfit of the training labels there counts too.
+        regions, or differences of such, the misfit of the training labels there counts too. A model that
+        defines no uncertainties gives infinity.
         """
         xyz, variances = self._checked(xyz), np.zeros(weights.shape[1])
         for one in self.error_models:
+            if not one.has_posterior:
+                return np.full(len(variances), np.inf)
             variances += one.variances_of_sums(xyz, weights)
             variances += (one.misfits(xyz) @ weights) ** 2 if averages else 0.0
         return np.sqrt(variances)
@@ -176,11 +189,16 @@ class Surface:
         beyond = np.empty(len(xyz), bool)
 
         def work(start: int, stop: int) -> None:
-            beyond[start:stop] = coverage.outside(xyz[start:stop]) | self.levels[0].guarded(xyz[start:stop])
+            beyond[start:stop] = self.beyond_data(xyz[start:stop])
 
-        coverage = self._coverage
+        self.beyond_data(xyz[:1])  # What it builds on first use is built once, and not by every thread.
         run_chunks(work, len(xyz), 4096, "Checking the coverage")
-        return beyond | self.unmoved.left_by(xyz)
+        return beyond
+
+    def beyond_data(self, xyz: np.ndarray) -> np.ndarray:
+        """`outside` on the calling thread, for input that is known to be valid."""
+        beyond = self._coverage.outside(xyz) | self.levels[0].guarded(xyz)
+        return beyond | self.unmoved.left_by(xyz) if self.unmoved else beyond
 
     @cached_property
     def _coverage(self) -> Coverage:

@@ -1,7 +1,7 @@
 """Labels that the rest of the data contradicts."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 Reason = Literal["energy", "gradient", "repeat"]
 _MOST_NAMED = 10
@@ -23,6 +23,10 @@ class Suspect:
     deviation: float
     reason: Reason
     level: int = 0
+
+    def counted_from_one(self) -> dict[str, Any]:
+        """The fields, as reports give them."""
+        return {**vars(self), "index": self.index + 1, "level": self.level + 1}
 
 
 def describe_suspects(suspects: list[Suspect], set_aside: bool) -> str:

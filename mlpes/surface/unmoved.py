@@ -65,7 +65,7 @@ class Unmoved:
 
     def left_by(self, xyz: np.ndarray) -> np.ndarray:
         """Whether each geometry has moved where the data never did."""
-        return (self._departures(xyz) > _LEFT).any(axis=1)
+        return self._departures(xyz).max(axis=1, initial=0) > _LEFT
 
     def kept_by_symmetry(self, xyz: np.ndarray) -> bool:
         """Whether symmetry alone forbids a force along these directions at one geometry, on any surface.
@@ -94,7 +94,7 @@ def _relations(
     """Independent relations by name, the simplest first: fixed coordinates, equal ones, then any others."""
     covariance, unit, means = np.atleast_2d(np.cov(q.T)), np.eye(q.shape[1]), q.mean(axis=0)
     fixed = {}
-    for i in np.flatnonzero(covariance.diagonal() < _STILL**2 * sensitivity.diagonal()):
+    for i in np.flatnonzero(covariance.diagonal() < _STILL**2 * sensitivity.diagonal()).tolist():
         length = len(internals.tuples[i]) == 2
         value = f"{means[i]:.4f} Angstrom" if length else f"{np.degrees(means[i]):.1f} degrees"
         fixed[f"the {internals.name(i)} is {value}"] = i

@@ -62,7 +62,8 @@ class Levels:
 
     @property
     def converged(self) -> np.ndarray:
-        return (self.errors <= self.tolerance) & (self.surface_errors <= self.surface_tolerance)
+        small = (self.errors <= self.tolerance) & (self.surface_errors <= self.surface_tolerance)
+        return small & ~self.extrapolated
 
     @property
     def shortfalls(self) -> list[str]:

@@ -9,7 +9,7 @@ from mlpes.molecules.bonds import pair_distances, radius_sums
 from mlpes.molecules.elements import COVALENT_RADII
 from mlpes.molecules.rigid import best_rotation
 from mlpes.molecules.units import conversion
-from mlpes.simulation.optimising import optimise
+from mlpes.simulation.optimising import follow_eigenvectors
 from mlpes.vibration.potential import Potential
 
 _STRAIGHT = 0.15  # Angstrom from the line, within which a molecule may be linear but for a small hump
@@ -20,7 +20,9 @@ def find_minimum(potential: Potential) -> np.ndarray:
     """Descend from the potential's own start, or else from the best of many guesses; set its floor there."""
     starts = _guesses(potential) if potential.start is None else [potential.start]
     surfaces = [potential.differentiable(start) for start in starts]
-    found = [optimise(surface, start, fmax=5e-5, steps=60) for surface, start in zip(surfaces, starts)]
+    found = [
+        follow_eigenvectors(surface, start, fmax=5e-5, steps=60) for surface, start in zip(surfaces, starts)
+    ]
     minima = [end for end in found if end.force < 2e-3 and _is_molecule(potential.numbers, end.xyz)]
     if not minima:
         fall = (found[0].energies[0] - found[0].energies[-1]) * conversion(surfaces[0].unit, "cm-1")

@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment, minimize_scalar
 from mlpes.errors import FitError
 from mlpes.molecules.elements import atom_names
 from mlpes.molecules.units import conversion
-from mlpes.simulation.harmonic import NormalModes, normal_modes
+from mlpes.simulation.harmonic import NormalModes, harmonic_analysis
 from mlpes.vibration.coordinates import KINETIC, Coordinates, Triatomic, bond_coordinates
 from mlpes.vibration.minimum import find_minimum, straightened, symmetry_operations
 from mlpes.vibration.potential import Potential
@@ -90,7 +90,7 @@ def prepare(potential: Potential, masses: np.ndarray) -> Molecule:
     coordinates = bond_coordinates(potential.numbers, xyz, masses, linear=line is not None)
     xyz = coordinates.geometries(coordinates.origin)
     surface = potential.differentiable(xyz)
-    harmonic = normal_modes(surface, xyz, masses, coordinates.linear)
+    harmonic = harmonic_analysis(surface, xyz, masses, coordinates.linear)
     if not harmonic.wavenumbers.max() > _FLAT:
         raise FitError("the potential is flat or undefined about the starting geometry, so it has no levels")
     hessian = surface.hessians(xyz[None])[0] * conversion(surface.unit, "cm-1")

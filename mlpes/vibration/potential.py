@@ -110,9 +110,6 @@ class _Differences:
     def require_whole(self, purpose: str) -> None:
         """A function is always a whole surface."""
 
-    def require_all_directions(self, purpose: str) -> None:
-        """A function is known everywhere."""
-
     def energies_and_gradients(self, xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.energies(xyz), self.gradients(xyz)
 

@@ -23,7 +23,7 @@ from toy_chemistry import (
 
 import mlpes
 from mlpes.campaign.ase_backend import ase_method
-from mlpes.campaign.contradictions import fit_checked
+from mlpes.campaign.fitting import fit_checked
 from mlpes.campaign.growth import most_informative
 from mlpes.campaign.settings import Campaign
 from mlpes.campaign.workflow import run_campaign

@@ -72,6 +72,12 @@ MODEL = _harmless(
         choice("learnVal", "learnGradXYZ", "learnValGradXYZ"),
         "Which labels to learn. Default: all that are given.",
     ),
+    Keyword(
+        "checkLabels",
+        FLAG,
+        "Look for labels that the others contradict. The automatic model sets them aside, KREG names them.",
+        True,
+    ),
     Keyword("selfCorrect", FLAG, "Fit layers, each to what the earlier ones left."),
     Keyword(
         "nlayers",

@@ -25,7 +25,9 @@ _FITTING = (POINTS, GRADIENTS, MODEL, SYMMETRY, DESCRIPTOR, KERNEL, SEARCH, METH
 _TRAINING = (
     replace(MODEL_OUT, help=f"{MODEL_OUT.help} Default with selfCorrect: {LAYERED_MODEL}."),
     _WEIGHTS,
-    Keyword("crossValidate", FLAG, "Without a test set, estimate the error by leave-one-out.", True),
+    Keyword(
+        "crossValidate", FLAG, "Without a test set, estimate the error on held-out training points.", True
+    ),
     X_OUT,
     SORTED_OUT,
     *_FITTING,

@@ -36,6 +36,7 @@ def fit_options(run: Run, points: Points) -> FitOptions:
         "layers": run["nlayers"] if "selfCorrect" in run else 1 if run.get("selfCorrect") is False else None,
         "learn": _learned(run, points),
         "correction": points.baseline is not None,
+        "check_labels": run["checkLabels"],
         "seed": run["seed"],
     }
     if points.gradients is not None and shared["learn"] != "values":

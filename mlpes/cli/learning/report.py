@@ -9,6 +9,7 @@ from mlpes.cli.learning.points import Points
 from mlpes.cli.learning.statistics import by_range, sizes, statistics
 from mlpes.cli.run import Run
 from mlpes.molecules.units import conversion
+from mlpes.surface.suspects import Suspect, describe_suspects
 
 # A set of points: its name, the estimates that it is judged by, and its rows. The last set matters most.
 Judged = tuple[str, Estimates, np.ndarray]
@@ -23,6 +24,10 @@ _PARAMETERS = {
     "prior": "prior",
 }
 _INTERVAL = 1.96
+_HELD_OUT = {
+    "grid": "The points form a grid or cuts. Cross-validation holds out whole planes, and is scaled to the gaps between them.",
+    "trajectory": "The points lie along a trajectory. Cross-validation holds out whole stretches of it.",
+}
 
 
 def title(name: str) -> str:
@@ -35,6 +40,11 @@ def report_model(run: Run, model: Any, heading: str = "Model") -> None:
     run.say(f"{heading}: {info['model']}")
     for line in info.get("summary", ()):
         run.say(f"  {line}")
+    if unmoved := getattr(model, "unmoved", None):
+        run.results["unmoved"] = unmoved.names
+        run.note(
+            f"{unmoved}. The model knows nothing of geometries that differ in this, and gives no frequencies."
+        )
     for number, layer in enumerate(info.get("layers", ()) if info["model"] != "automatic" else (), 1):
         values = [f"{name} = {layer[key]:.6g}" for key, name in _PARAMETERS.items() if layer.get(key)]
         if layer.get("validation_error") is not None:
@@ -42,9 +52,22 @@ def report_model(run: Run, model: Any, heading: str = "Model") -> None:
         run.say("  " + f"Layer {number}: " * (len(info["layers"]) > 1) + ", ".join(values))
 
 
+def report_suspects(run: Run, suspects: list[Suspect], set_aside: bool) -> None:
+    run.results["suspects"] = [suspect.counted_from_one() for suspect in suspects]
+    if suspects:
+        run.note(describe_suspects(suspects, set_aside) + ".")
+
+
+def report_design(run: Run, model: Any) -> None:
+    """Say what cross-validation held out, unless that was single points."""
+    kind = run.results["design"] = model.error_models[-1].design.kind
+    if kind != "scattered":
+        run.say(_HELD_OUT[kind])
+
+
 def report_cheaper_levels(run: Run, model: Any) -> None:
     """A model of several levels is cross-validated level by level, so the last one's errors are not all."""
-    held_out = [level.regression.held_out_errors for level in model.levels[:-1]]
+    held_out = [one.held_out_errors() for one in model.error_models[:-1]]
     found = [sizes(errors[~np.isnan(errors)], model.unit) for errors in held_out if errors is not None]
     run.results["cheaper_levels"] = found
     listed = ", ".join(f"{level['rmse_cm1']:.4g}" for level in found)

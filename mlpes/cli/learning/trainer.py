@@ -1,5 +1,6 @@
 """Fitting the model that the keywords describe to any subset of the points."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +19,7 @@ from mlpes.molecules.reading import read
 from mlpes.molecules.units import AssumedUnit
 from mlpes.sampling.choosing import sample
 from mlpes.sampling.splits import count_of
+from mlpes.surface.suspects import Suspect, SuspectLabels
 
 _BASELINE_KEYWORDS = tuple(keyword.name for keyword in BASELINES.keywords)
 
@@ -30,6 +32,7 @@ class Trainer:
         self.options = fit_options(run, points)
         self.chooser = Chooser(run, points, self.options)
         self.baselines = [self._read_baseline(level) for level in range(self._level_count())]
+        self._rows: list[np.ndarray] = []
 
     def validated(self, split: Split, written: bool = False) -> Split:
         """`split` with the subsets that the search scores on, or that are to be `written`."""
@@ -57,10 +60,18 @@ class Trainer:
             x, y = points.inputs[split.train], points.values[split.train]
             model = fit_vectors(x, y, options, run["Nperm"] or 1, options.correction)
             return replace(model, columns=points.names)
-        if not self.baselines:
-            return mlpes.fit(points.dataset(split.train), options)
-        cheaper = [self._baseline_points(level, split.train) for level in range(len(self.baselines))]
-        return mlpes.fit_delta([*cheaper, points.dataset(split.train)], options)
+        rows = [self._baseline_rows(level, split.train) for level in range(len(self.baselines))]
+        self._rows, target = [*rows, split.train], points.dataset(split.train)
+        cheaper = [data[own] for data, own in zip(self.baselines, rows)]
+        # The library counts points within the training set; the report names their places in the files.
+        with warnings.catch_warnings(action="ignore", category=SuspectLabels):
+            return mlpes.fit_delta([*cheaper, target], options) if cheaper else mlpes.fit(target, options)
+
+    def suspects(self, model: Any) -> list[Suspect]:
+        """Those of the model that was fitted last, indexed as the files are."""
+        if self.points.molecules is None:
+            return []
+        return [replace(one, index=int(self._rows[one.level][one.index])) for one in model.suspects]
 
     def _level_count(self) -> int:
         run, given = self.run, self.run.given(*_BASELINE_KEYWORDS)
@@ -113,12 +124,12 @@ class Trainer:
         run.say(f"Cheaper level {level + 1}: {files[1] or files[0]}, {len(data):,} points in {data.unit}")
         return data
 
-    def _baseline_points(self, level: int, train: np.ndarray) -> Dataset:
+    def _baseline_rows(self, level: int, train: np.ndarray) -> np.ndarray:
         """A balanced sample of a cheaper level. On a shared grid it extends the training set."""
         data, size = self.baselines[level], self._of_level("baselineNtrain", level)
         if size is None:
-            return data
+            return np.arange(len(data))
         count = count_of(size, len(data))
         chosen = NOTHING if "baselineXYZfile" in self.run else train[:count]
         new = sample(data, count - len(chosen), chosen=chosen, permutations=self.options.permutations)
-        return data[np.concatenate([chosen, new])]
+        return np.concatenate([chosen, new])

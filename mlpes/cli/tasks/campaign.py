@@ -12,18 +12,18 @@ from mlpes.scheduler.slurm import Slurm
 
 if TYPE_CHECKING:
     from mlpes.campaign.study import Study
+    from mlpes.campaign.workflow import CampaignResult
 
 
-_ENDINGS = {
-    "converged": "Converged: the last round moved the result by less than {tolerance:g} cm-1.",
-    "basis": "NOT converged to {tolerance:g} cm-1: the surface has settled, but not the levels' basis.",
-    "budget": "NOT converged to {tolerance:g} cm-1: the budget is spent. Raise it to carry on.",
-    "rounds": "NOT converged to {tolerance:g} cm-1: maxRounds is reached. Raise it to carry on.",
-    "grid": "NOT converged to {tolerance:g} cm-1: the grid has too few points left.",
+_NEXT_STEPS = {
+    "basis": "the surface has settled, but not the levels' basis. Lower maxEnergy, or raise the tolerance",
+    "budget": "the budget is spent. Raise it, and run the same file again to carry on",
+    "rounds": "maxRounds is reached. Raise it, and run the same file again to carry on",
+    "grid": "the grid has too few points left. Give it more points, or raise the tolerance",
 }
 
 
-def campaign(run: Run) -> None:
+def campaign(run: Run) -> int | None:
     """Run a campaign file, or look at how far it has come."""
     from mlpes.campaign.settings import read_campaign
 
@@ -31,12 +31,14 @@ def campaign(run: Run) -> None:
     if "seed" in run:
         settings = replace(settings, seed=run["seed"])
     if run["cancel"]:
-        return cancel_jobs(run, settings.work_dir)
+        cancel_jobs(run, settings.work_dir)
+        return None
     from mlpes.campaign.study import Study
     from mlpes.campaign.workflow import run_campaign
 
     if run["status"] or run["dryRun"]:
-        return _look_at(run, Study(settings))
+        _look_at(run, Study(settings))
+        return None
     result = run_campaign(settings, retry_failed=run["retryFailed"], say=run.say)
     study, outcome = result.study, result.study.outcomes[-1]
     _report_lost_labels(run, study)
@@ -55,11 +57,25 @@ def campaign(run: Run) -> None:
             axes.set(
                 xlabel=f"Points by {settings.methods[0].title}", ylabel="Change in the round / cm$^{-1}$"
             )
-    run.say("\n" + _ENDINGS[result.ending].format(tolerance=settings.tolerance))
-    run.say(f"The labels took {core_time(outcome.core_hours)}. Results are in {settings.work_dir}.")
+    run.say(f"\nThe labels took {core_time(outcome.core_hours)}. Results are in {settings.work_dir}.")
     if outcome.problem:
         raise FitError(f"the last surface gives no levels: {outcome.problem}")
-    return None
+    run.results["converged"] = result.ending == "converged"
+    run.say(_verdict(result, changes[-1]))
+    return 0 if result.ending == "converged" else 1
+
+
+def _verdict(result: "CampaignResult", change: float | None) -> str:
+    tolerance, levels = result.study.campaign.tolerance, result.levels
+    figures = [f"the last round moved the result by {change:.2g}"] if change is not None else []
+    if levels is not None:
+        figures.append(
+            f"errors reach {levels.surface_errors.max():.2g} from the surface and {levels.errors.max():.2g} from the basis"
+        )
+    measured = f" ({'; '.join(figures)})" * bool(figures)
+    if result.ending == "converged":
+        return f"Converged to {tolerance:g} cm-1{measured}."
+    return f"NOT converged to {tolerance:g} cm-1{measured}: {_NEXT_STEPS[result.ending]}."
 
 
 def _report_lost_labels(run: Run, study: "Study") -> None:
@@ -71,6 +87,10 @@ def _report_lost_labels(run: Run, study: "Study") -> None:
         run.results[name] = [
             {"method": titles[place], "geometry": index + 1, detail: value} for place, index, value in entries
         ]
+    run.results["suspects"] = [
+        {"index": index + 1, "deviation": size, "level": place + 1}
+        for place, index, size in outcome.contradictions
+    ]
     report_failures(
         run, {f"{titles[place]} at grid point {index + 1}": why for place, index, why in outcome.failures}
     )

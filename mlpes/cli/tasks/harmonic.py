@@ -56,6 +56,7 @@ def report_frequencies(
     result = {
         "energy": energy,
         "frequencies": modes.wavenumbers.tolist(),
+        "surface_errors": [float(error) if np.isfinite(error) else None for error in modes.surface_errors],
         "reduced_masses": modes.reduced_masses.tolist(),
         "force_constants": modes.force_constants.tolist(),
         "normal_modes": modes.displacements[:, order].tolist(),
@@ -82,12 +83,12 @@ def report_frequencies(
 
 def _report_modes(run: Run, frame: int, modes: "NormalModes", result: dict[str, Any], unit: str) -> None:
     run.say(f"\nGeometry {frame + 1}: harmonic vibrations")
-    rows = zip(modes.wavenumbers, modes.reduced_masses, modes.force_constants)
+    rows = zip(modes.wavenumbers, modes.surface_errors, modes.reduced_masses, modes.force_constants)
     run.table(
-        ["mode", "wavenumber / cm-1", "reduced mass / u", "force constant / (mdyn/A)"],
+        ["mode", "wavenumber / cm-1", "surface error", "reduced mass / u", "force constant / (mdyn/A)"],
         [
-            (i, f"{abs(w):.2f}{'i' * int(w < 0)}", f"{m:.4f}", f"{k:.4f}")
-            for i, (w, m, k) in enumerate(rows, 1)
+            (i, f"{abs(w):.2f}{'i' * int(w < 0)}", f"{error:.2f}", f"{m:.4f}", f"{k:.4f}")
+            for i, (w, error, m, k) in enumerate(rows, 1)
         ],
     )
     run.say(

@@ -51,7 +51,9 @@ def make_grid(run: Run) -> None:
     grid = grids.make_grid(start.numbers, start.xyz[0], method, run["workDir"], **sizes, **running)
     comments = [f"estimate={energy:.1f} unit=cm-1{method.state.comment}" for energy in grid.estimates]
     write_xyz(run["XYZfileOut"], start.numbers, grid.data.xyz, comments, decimals=8)
-    run.say(f"Minimum of {formula(start.numbers)} by {method.title}: {grid.minimum_energy:.8f} hartree")
+    run.say(
+        f"Minimum of {formula(start.numbers, method.state.numbers[0])} by {method.title}: {grid.minimum_energy:.8f} hartree"
+    )
     rows = []
     for down, up in zip(grid.arms[::2], grid.arms[1::2]):
         values = np.array([up.coordinate.value, down.values[-1], up.values[-1]])
@@ -138,13 +140,18 @@ def label(run: Run) -> None:
         frames = (_labelled_frame(geometries, labels, k, calculations.states[k]) for k in labels.good)
         write_text(run["XYZfileOut"], frames)
     if run["checkLabels"]:
-        from mlpes.campaign.contradictions import fit_checked
+        from mlpes.campaign.fitting import fit_checked
 
         found = fit_checked(geometries, [labels.energies])[1]
-        run.results["contradicted"] = [{"geometry": index + 1, "deviation": size} for _, index, size in found]
+        run.results["contradicted"] = [
+            {"geometry": one.index + 1, "deviation": one.deviation} for one in found
+        ]
+        run.results["suspects"] = [suspect.counted_from_one() for suspect in found]
         run.say(f"{len(found)} labels are contradicted by their neighbours.")
-        for _, index, size in found:
-            run.say(f"  geometry {index + 1} lies {size:+,.1f} cm-1 from the surface through the others")
+        for one in found:
+            run.say(
+                f"  geometry {one.index + 1} lies {one.deviation:+,.1f} cm-1 from the surface through the others"
+            )
 
 
 def _labelled_frame(geometries: Any, labels: Labels, index: int, state: ElectronicState) -> str:

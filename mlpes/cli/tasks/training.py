@@ -15,9 +15,11 @@ from mlpes.cli.learning.points import Points, read_points
 from mlpes.cli.learning.report import (
     Judged,
     report_cheaper_levels,
+    report_design,
     report_errors,
     report_model,
     report_outside,
+    report_suspects,
 )
 from mlpes.cli.learning.subsets import Split
 from mlpes.cli.learning.trainer import Trainer
@@ -97,9 +99,18 @@ class _Training:
     def _fit(self, split: Split, cross_validate: bool = False) -> Any:
         with progress("Training"):
             model = self.trainer.fit(split, cross_validate)
+        # KREG looks for suspects only when asked, and may refuse the labels then, so that comes before saving.
+        spared = (
+            self.trainer.options.classic
+            and self.run.get("crossValidate") is False
+            and "checkLabels" not in self.run
+        )
+        suspects = self.trainer.suspects(model) if self.trainer.options.check_labels and not spared else None
         if self.model_path:
             model.save(self.model_path)
         report_model(self.run, model)
+        if suspects is not None and self.points.molecules is not None:
+            report_suspects(self.run, suspects, set_aside=not self.trainer.options.classic)
         return model
 
     def _hold_out(self, splits: list[Split]) -> tuple[Any, Estimates, list[Judged]]:
@@ -117,21 +128,28 @@ class _Training:
             parts.append((others, estimate(model, points, self.quantities, others)))
         estimates = scattered(parts, len(points))
         report_outside(run, estimates)
-        sets: list[Judged] = [("training", estimates, split.train)]
+        sets: list[Judged] = [("training", estimates, self._learned(model, split.train))]
         if len(test):
             sets.append(("test", estimates, test))
         elif cross_validate and model.held_out_errors is not None and points.values is not None:
-            known = ~np.isnan(model.held_out_errors)  # Large fits leave out only some points.
-            sets.append(("cross_validation", self._held_out(model, split.train), split.train[known]))
+            known = ~np.isnan(model.held_out_errors)  # Large fits and grids hold out only some points.
+            sets.append(
+                ("cross_validation", self._held_out(model.held_out_errors, split.train), split.train[known])
+            )
+            if points.molecules is not None:
+                report_design(run, model)
             if self.trainer.baselines:
                 report_cheaper_levels(run, model)
         return model, estimates, sets
 
-    def _held_out(self, model: Any, train: np.ndarray) -> Estimates:
+    def _learned(self, model: Any, train: np.ndarray) -> np.ndarray:
+        """The training points that were not set aside."""
+        aside = model.levels[-1].suspects if self.points.molecules is not None else ()
+        return np.delete(train, [suspect.index for suspect in aside])
+
+    def _held_out(self, errors: np.ndarray, train: np.ndarray) -> Estimates:
         assert self.points.values is not None
-        return scattered(
-            [(train, {"values": self.points.values[train] + model.held_out_errors})], len(self.points)
-        )
+        return scattered([(train, {"values": self.points.values[train] + errors})], len(self.points))
 
     def _whole_set(self) -> Split:
         for name in self.run.given(*estimating.OUTPUTS):
@@ -146,9 +164,10 @@ class _Training:
         if run["LOOtest"] and (not options.classic or searches(options) or options.prior == "mean"):
             run.note("LOOtest leaves each point out of the fit, but unlike CVtest not out of the tuning.")
         model = self._fit(split, cross_validate=True)
-        if model.held_out_errors is None or np.isnan(model.held_out_errors).any():
+        errors = model.held_out_errors if self.points.molecules is None else model.leave_one_out_errors
+        if errors is None or np.isnan(errors).any():
             raise run.error("LOOtest", "this model has no leave-one-out errors; use CVtest")
-        estimates = self._held_out(model, split.train)
+        estimates = self._held_out(errors, split.train)
         others = without(np.arange(len(self.points)), split.train)
         if self.written and len(others):
             estimates["values"][others] = estimate(model, self.points, (), others)["values"]
@@ -171,6 +190,8 @@ class _Training:
                 parts.append((others, estimate(model, points, self.quantities, others)))
         else:
             report_model(run, model, "Model of the last fold")
+            if not self.trainer.options.classic:
+                report_suspects(run, self.trainer.suspects(model), set_aside=True)
         estimates = scattered(parts, len(points))
         report_outside(run, estimates)
         return model, estimates, [("cross_validation", estimates, pool)]

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 
 _QUICK = 1.0  # cm-1
 _RESULTS = (
-    "zero_point", "energies", "errors", "converged", "tolerance", "degeneracies", "splittings", "assignments",
+    "zero_point", "energies", "errors", "surface_errors", "converged", "tolerance", "surface_tolerance",
+    "degeneracies", "splittings", "assignments",
     "weights", "harmonic", "outside", "masses", "minimum",
 )  # fmt: skip
 
@@ -75,14 +76,18 @@ def report_levels(
 
     _report_modes(run, levels, charge)
     comparison = None if reference is None else compare_levels(levels, reference)
-    headers, rows = _table(levels, comparison)
-    run.say(f"\nZero-point energy: {levels.zero_point:.4f} cm-1, estimated error {levels.errors[0]:.2g}")
+    headers, rows = _table(levels, comparison, rounded=True)
+    run.say(
+        f"\nZero-point energy: {levels.zero_point:.{_decimals(levels)[0]}f} cm-1, basis error {levels.errors[0]:.2g}, "
+        f"surface error {levels.surface_errors[0]:.2g}"
+    )
     counted = f"{len(levels)} levels" if len(levels) > 1 else "1 level"
     run.say(f"{counted} up to {levels.max_energy:g} cm-1, from {levels.basis_size} functions:")
     run.table(headers, [row for row, repeat in zip(rows, _repeats(levels, comparison)) if not repeat])
     run.results.update({name: getattr(levels, name) for name in _RESULTS})
     run.results["modes"] = [vars(mode) for mode in levels.modes]
     if run.get("levelsOut"):
+        headers, rows = _table(levels, comparison, rounded=False)
         title = f"# {formula(levels.numbers, charge)}, J = 0, cm-1. Zero point {levels.zero_point:.4f}\n"
         write_text(run["levelsOut"], [title, *(",".join(row) + "\n" for row in [headers, *rows])])
     if comparison is not None:
@@ -114,12 +119,44 @@ def _report_modes(run: Run, levels: "Levels", charge: int) -> None:
     )
 
 
-def _table(levels: "Levels", comparison: "Comparison | None") -> tuple[list[str], list[list[str]]]:
-    decimals = 4 if levels.tolerance < 0.01 else 3
+def _decimals(levels: "Levels") -> np.ndarray:
+    """For each level, as many as give the larger of its errors two digits."""
+    errors = np.clip(np.maximum(levels.errors, levels.surface_errors), 1e-9, 1e9)
+    return np.clip(1 - np.floor(np.log10(errors)), 0, _most_decimals(levels)).astype(int)
+
+
+def _most_decimals(levels: "Levels") -> int:
+    return 4 if levels.tolerance < 0.01 else 3
+
+
+def _status(levels: "Levels", level: int) -> str:
+    limits = ["basis"] * int(levels.errors[level] > levels.tolerance)
+    limits += ["surface"] * int(levels.surface_errors[level] > levels.surface_tolerance)
+    if levels.extrapolated[level]:
+        return "beyond the data"
+    return f"NOT CONVERGED ({' and '.join(limits)})" if limits else "converged"
+
+
+def _table(
+    levels: "Levels", comparison: "Comparison | None", rounded: bool
+) -> tuple[list[str], list[list[str]]]:
+    """The report is `rounded` to the errors. The file keeps all decimals, and has the surface error last."""
+    decimals = _most_decimals(levels)
+    places = _decimals(levels) if rounded else np.full(len(levels), decimals)
+
+    def errors(values: np.ndarray) -> list[str]:
+        return [
+            f"{value:.2g}" if rounded and value < 99 else f"{max(value, 10.0**-n):.{n}f}"
+            for value, n in zip(values, places)
+        ]
+
+    surface = {"Surface error": errors(levels.surface_errors)}
     columns = {
         "Assignment": levels.assignments,
-        "Energy": [f"{value:.{decimals}f}" for value in levels.energies],
-        "Error": [f"{max(value, 10.0**-decimals):.{decimals}f}" for value in levels.errors],
+        "Energy": [f"{value:.{n}f}" for value, n in zip(levels.energies, places)],
+        **(
+            {"Basis error": errors(levels.errors), **surface} if rounded else {"Error": errors(levels.errors)}
+        ),
         "Degeneracy": [str(value) for value in levels.degeneracies],
         "Weight": [f"{value:.2f}" for value in levels.weights],
         "Harmonic": [f"{value:.1f}" for value in levels.harmonic],
@@ -128,10 +165,8 @@ def _table(levels: "Levels", comparison: "Comparison | None") -> tuple[list[str]
         for name, values in ("Reference", comparison.references), ("Deviation", comparison.deviations):
             found = dict(zip(comparison.indices, values))
             columns[name] = [f"{found[n]:.{decimals}f}" if n in found else "" for n in range(len(levels))]
-    columns["Status"] = [
-        "beyond the data" if beyond else "converged" if converged else "NOT CONVERGED"
-        for beyond, converged in zip(levels.extrapolated, levels.converged)
-    ]
+    columns["Status"] = [_status(levels, level) for level in range(len(levels))]
+    columns |= surface
     return list(columns), [list(row) for row in zip(*columns.values())]
 
 
@@ -143,7 +178,7 @@ def _repeats(levels: "Levels", comparison: "Comparison | None") -> np.ndarray:
         pair = [first, level]
         alike = (
             np.ptp(levels.degeneracies[pair]) == 0
-            and levels.converged[pair].all()
+            and (levels.errors[pair] <= levels.tolerance).all()
             and matched[level] <= matched[first]
         )
         repeats[level] = (
@@ -185,7 +220,14 @@ def _plot(axis: Any, levels: "Levels", comparison: "Comparison | None") -> None:
         axis.set_ylabel("level − reference / cm$^{-1}$")
         axis.set_title(f"RMS {comparison.rms:.3g}, largest {comparison.largest:.3g} cm$^{{-1}}$")
     axis.axhline(0, color="0.7", linewidth=0.8)
-    axis.errorbar(levels.energies[shown], shifts, levels.errors[shown], fmt="o", markersize=3, elinewidth=0.6)
+    axis.errorbar(
+        levels.energies[shown],
+        shifts,
+        np.hypot(levels.errors, levels.surface_errors)[shown],
+        fmt="o",
+        markersize=3,
+        elinewidth=0.6,
+    )
     for level, shift in zip(shown, shifts):
         if levels.quanta[level].sum() == 1:
             axis.annotate(

@@ -1,0 +1,30 @@
+"""Fitting the labels of a grid, of which a few may be missing or wrong, as when an SCF finds another state."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mlpes.molecules.dataset import Dataset
+from mlpes.surface.fitting import fit, fit_delta
+from mlpes.surface.model import Surface
+from mlpes.surface.suspects import Suspect, SuspectLabels
+
+
+def fit_checked(grid: Dataset, energies: Sequence[np.ndarray]) -> tuple[Surface, list[Suspect]]:
+    """A surface from each method's hartree energies on `grid` (NaN where it has none), and its suspects.
+
+    Those are indexed as the grid is. A correction needs the cheaper label at the same geometry.
+    """
+    usable, rows, sets = np.ones(len(grid), bool), [], []
+    for values in energies:
+        usable &= ~np.isnan(values)
+        rows.append(np.flatnonzero(usable))
+        labelled = Dataset(
+            grid.numbers, grid.xyz, values, unit="hartree", length_unit="Angstrom", charge=grid.charge
+        )
+        sets.append(labelled[rows[-1]])
+    with warnings.catch_warnings(action="ignore", category=SuspectLabels):
+        surface = fit_delta(sets) if len(sets) > 1 else fit(sets[0])
+    return surface, [replace(one, index=int(rows[one.level][one.index])) for one in surface.suspects]
