@@ -1,5 +1,6 @@
 """From one rough geometry to an energy-weighted grid of geometries."""
 
+import warnings
 from dataclasses import dataclass
 from functools import partial
 
@@ -16,6 +17,7 @@ from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.units import conversion
 from mlpes.scheduler.local import Local
 from mlpes.scheduler.work import Engine
+from mlpes.surface.suspects import SuspectLabels
 
 MOST_ATOMS = 15
 _SHAPE, _SCALE = 2.5, 0.13  # Of the gamma distribution of energies; the scale is a share of the highest.
@@ -169,4 +171,6 @@ def _cheap_surface(
     xyz = np.concatenate([[minimum.xyz], *(arm_geometries(minimum.zmatrix, arm)[1:] for arm in arms), sample])
     heights = np.concatenate([[0], *(arm.energies[1:] for arm in arms), energies(sample) - minimum.energy])
     data = Dataset(numbers, xyz, heights, unit="cm-1", length_unit="Angstrom")
-    return fit(data[~np.isnan(heights)]).energies
+    # These labels only guide the drawing, so a wrong one is set aside without a word.
+    with warnings.catch_warnings(action="ignore", category=SuspectLabels):
+        return fit(data[~np.isnan(heights)]).energies

@@ -17,7 +17,7 @@ from mlpes.krr.outliers import very_high
 _KNOTS = (0.0, 0.1, 0.35, 0.65, 1.0)  # shares of the labels' range
 _COVERAGE = 0.96  # of held-out errors, which tuning has seen, so that 95 % of new ones are covered
 _NORMAL_QUANTILE = 1.959964
-_LEAST_FOR_TRENDS = 30  # held-out points
+_LEAST_FOR_TRENDS, _LEAST_FOR_SLOPE = 30, 150  # held-out points
 _PULL = 0.5  # towards the trend of the mean errors, which steadies that of the largest in small sets
 _FEW_POINTS = 8.0  # n points give a factor of exp(8 / n): hyperparameters can fit so few by themselves
 _FEW_GROUPS = 3.0  # likewise, since the errors within a group rise and fall together
@@ -70,9 +70,16 @@ class Calibration:
         sizes = np.log(np.maximum(np.abs(held_out.errors), 1e-15 * np.abs(labels).max() + 1e-300))
         # A point may be held out with several groups, and still says no more than once.
         shares = 1 / np.bincount(held_out.rows)[held_out.rows]
-        self._logs = _bounding_trend(self._hats(values), sizes - 0.5 * np.log(expected), shares)
-        self._logs += _FEW_POINTS / len(labels) - np.log(_NORMAL_QUANTILE)
-        self._logs += _FEW_GROUPS / (held_out.groups + 2) if held_out.groups else 0.0
+        # Large sets also show how much faster or slower than its root the error grows with the variance.
+        self._span = np.quantile(
+            np.log(expected),
+            [0.0, 0.99] if not held_out.groups and len(shares) >= _LEAST_FOR_SLOPE else [0.5, 0.5],
+        )
+        self._trend = _bounding_trend(
+            self._predictors(np.log(expected), values), sizes - 0.5 * np.log(expected), shares
+        )
+        self._trend[1:] += _FEW_POINTS / len(labels) - np.log(_NORMAL_QUANTILE)
+        self._trend[1:] += _FEW_GROUPS / (held_out.groups + 2) if held_out.groups else 0.0
         self._usual = np.log(np.quantile(expected, 0.9))
         grid = self._usual + np.arange(0.0, 40.0)
         nearness = np.exp(-np.abs(grid[:, None] - np.log(variances)) / _ALIKE)
@@ -83,32 +90,39 @@ class Calibration:
 
     def factors(self, variances: np.ndarray, values: np.ndarray) -> np.ndarray:
         logs = np.log(np.maximum(variances, 0) + self.nuggets(values))
-        near, far = np.interp(values, self._knots, self._logs), np.interp(logs, *self._far)
+        near, far = self._predictors(logs, values) @ self._trend, np.interp(logs, *self._far)
         return np.exp(near + np.interp(logs - self._usual, _FAR, (0, 1)) * np.maximum(far - near, 0))
 
     def deviations(self, variances: np.ndarray, values: np.ndarray) -> np.ndarray:
         """One standard deviation of a new label about its estimate."""
         return self.factors(variances, values) * np.sqrt(np.maximum(variances, 0) + self.nuggets(values))
 
-    def _hats(self, values: np.ndarray) -> np.ndarray:
-        return np.column_stack([np.interp(values, self._knots, peak) for peak in np.eye(len(self._knots))])
+    def _predictors(self, log_variances: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """The log deviation, within the span that was held out, and a hat function for each knot."""
+        hats = [np.interp(values, self._knots, peak) for peak in np.eye(len(self._knots))]
+        return np.column_stack([0.5 * (np.clip(log_variances, *self._span) - self._span.mean()), *hats])
 
 
-def _bounding_trend(hats: np.ndarray, sizes: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Heights of the `hats` whose sum lies above `_COVERAGE` of the `sizes`: a steadied quantile regression."""
-    heights, unit = np.zeros(hats.shape[1]), np.eye(hats.shape[1])
+def _bounding_trend(predictors: np.ndarray, sizes: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Coefficients whose trend lies above `_COVERAGE` of the `sizes`: a steadied quantile regression.
+
+    All `predictors` but the first add up to 1.
+    """
+    trend, unit = np.zeros(predictors.shape[1]), np.eye(predictors.shape[1])
     if shares.sum() >= _LEAST_FOR_TRENDS:
-        # Least squares first, then reweighted towards the trend of the largest errors, which decide the coverage.
-        centred = hats - hats.mean(axis=0)
-        heights = np.linalg.solve(centred.T * shares @ centred + unit, centred.T * shares @ sizes)
-        change = np.zeros(len(heights))
+        # Least squares first, then reweighted towards the largest errors, which decide the coverage.
+        centred = predictors - predictors.mean(axis=0)
+        trend = np.linalg.solve(centred.T * shares @ centred + unit, centred.T * shares @ sizes)
+        change = np.zeros(len(trend))
         for _ in range(50):
-            excess = sizes - centred @ (heights + change)
+            excess = sizes - centred @ (trend + change)
             excess -= np.quantile(excess, _COVERAGE)
             weights = shares * np.where(excess > 0, _COVERAGE, 1 - _COVERAGE) / np.hypot(excess, 0.1)
             weighted = centred.T * weights
             change += np.linalg.solve(weighted @ centred + _PULL * unit, weighted @ excess - _PULL * change)
-        heights += change
-    heights += np.quantile(sizes - hats @ heights, _COVERAGE, method="higher")
+        trend += change
+        trend[0] = np.clip(trend[0], -0.75, 0.5)  # so that doubt still grows with the variance
+    trend[1:] += np.quantile(sizes - predictors @ trend, _COVERAGE, method="higher")
     # Where few points set the bound, it is more often too low than too high.
-    return heights + 1 / np.sqrt(1 + shares @ hats)
+    trend[1:] += 1 / np.sqrt(1 + shares @ predictors[:, 1:])
+    return trend

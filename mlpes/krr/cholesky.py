@@ -20,7 +20,8 @@ def _columns(b: np.ndarray) -> np.ndarray:
 class Cholesky:
     """Factorises `matrix` + diag(`ridge`) = L L^T in place, reading and writing the lower triangle only.
 
-    The `inverse` methods overwrite the factor, so solve first.
+    The `inverse` methods overwrite the factor, so solve first. The `diagonal` of L holds the standard
+    deviation of each row, given those before it.
     """
 
     def __init__(self, matrix: np.ndarray, ridge: float | np.ndarray = 0.0):
@@ -29,7 +30,8 @@ class Cholesky:
         self._upper = np.require(matrix.T, float, ("F", "W"))
         if not blocks.factorise(self._upper) or not np.isfinite(self._upper.diagonal()).all():
             raise SingularKernel("the kernel matrix is singular; raise lambda")
-        self._log_determinant = 2 * float(np.log(self._upper.diagonal()).sum())
+        self.diagonal = self._upper.diagonal().copy()
+        self._log_determinant = 2 * float(np.log(self.diagonal).sum())
         self._inverted = False
 
     def solve(self, y: np.ndarray) -> np.ndarray:
@@ -52,11 +54,6 @@ class Cholesky:
 
     def log_determinant(self) -> float:
         return self._log_determinant
-
-    def pivots(self) -> np.ndarray:
-        """The squared diagonal of L: the variance of each row, given those before it."""
-        assert not self._inverted
-        return self._upper.diagonal() ** 2
 
     def inverse_factor(self) -> np.ndarray:
         """L^-1, in the lower triangle of the result."""

@@ -63,7 +63,7 @@ class Posterior:
             points.ridges(nugget, 0.0)[: len(points)],
             self.held_out,
             self._factor.whiten(fit.recipe.centred(self._points)[1])[used] ** 2,
-            self._factor.pivots()[used],
+            self._factor.diagonal[used] ** 2,
         )
         values = points.y[self.held_out.rows] + self.held_out.errors
         self.held_out_deviations = self._calibration.deviations(self.held_out.variances, values)

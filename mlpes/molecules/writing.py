@@ -65,6 +65,11 @@ def write_gradients(path: FilePath, gradients: np.ndarray) -> None:
     write_text(path, gradient_text(gradients))
 
 
+def error_text(error: float) -> str:
+    """An error bar to two digits, such as 470 or 0.0031."""
+    return f"{float(f'{error:.2g}'):g}"
+
+
 def energy_fields(energy: float, unit: str) -> str:
     """An energy for a comment line. ASE takes `energy` to be in eV, so another unit gets its own field."""
     fields = f"energy={float(energy * conversion(unit, 'eV'))!r} energy_unit=eV"

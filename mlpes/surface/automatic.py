@@ -24,7 +24,6 @@ from mlpes.surface.level import Examples, Level
 from mlpes.surface.options import FitOptions
 from mlpes.surface.tuning.problem import Hyperparameters, Problem
 from mlpes.surface.tuning.stages import tune
-from mlpes.surface.tuning.walls import softened_noise
 from mlpes.surface.wells import without_false_wells
 
 _LAYER_ROWS, _MOST_LAYERS = 1500, 4
@@ -41,12 +40,9 @@ def fit_automatic(
     valence = Valence.of_bonds(symmetry.bonds, symmetry.permutations)
     problem = Problem.of(numbers, examples, replace(options, permutations=symmetry.permutations), unit)
     problem = replace(problem, groups=find_design(numbers, examples.xyz, symmetry.permutations).groups)
-    chosen, screening = tune(problem.first_guess(valence), problem)
-    noise, suspects = problem.noise(chosen.growth), []
-    if screening is not None:
-        problem, suspects = screening.applied_to(problem), screening.suspects
-        noise = softened_noise(chosen, problem, screening)
-    examples = replace(examples, noise=noise)[np.delete(np.arange(len(noise)), problem.suspects)]
+    tuned = tune(problem.first_guess(valence), problem)
+    chosen, problem, suspects = tuned.chosen, tuned.problem, tuned.suspects
+    examples = replace(examples, noise=tuned.noise)[np.delete(np.arange(len(tuned.noise)), problem.suspects)]
     stack = Stack(examples.points(chosen.descriptor))
     for recipe in _recipes(chosen, problem):
         stack.add(recipe, ridge_was_given=options.ridge is not None)

@@ -46,7 +46,7 @@ class Unmoved:
         defined = np.isfinite(q).all(axis=0)
         q, changes = np.nan_to_num(q) * defined, np.nan_to_num((kicked - q) / _KICK) * defined
         sensitivity = changes.T @ changes / len(q)
-        found = _relations(q, sensitivity, internals, len(xyz)) if len(xyz) >= _FEWEST else {}
+        found = _relations(q, changes, internals, len(xyz)) if len(xyz) >= _FEWEST else {}
         relations = np.array([c / np.sqrt(c @ sensitivity @ c) for c in found.values()]).reshape(
             -1, q.shape[1]
         )
@@ -88,10 +88,12 @@ class Unmoved:
         return np.abs(np.concatenate(sums) - self.values)
 
 
-def _relations(
-    q: np.ndarray, sensitivity: np.ndarray, internals: Internals, count: int
-) -> dict[str, np.ndarray]:
-    """Independent relations by name, the simplest first: fixed coordinates, equal ones, then any others."""
+def _relations(q: np.ndarray, changes: np.ndarray, internals: Internals, count: int) -> dict[str, np.ndarray]:
+    """Independent relations by name, the simplest first: fixed coordinates, equal ones, then any others.
+
+    `changes` are those of the coordinates `q` for each Angstrom of a random displacement.
+    """
+    sensitivity = changes.T @ changes / len(q)
     covariance, unit, means = np.atleast_2d(np.cov(q.T)), np.eye(q.shape[1]), q.mean(axis=0)
     fixed = {}
     for i in np.flatnonzero(covariance.diagonal() < _STILL**2 * sensitivity.diagonal()).tolist():
@@ -119,7 +121,10 @@ def _relations(
     found: dict[str, np.ndarray] = {}
     for name, c in candidates.items():
         size = c @ sensitivity @ c
-        if size > _INSENSITIVE**2 * (c @ c) and c @ covariance @ c < _STILL**2 * size:
+        # The median, since dihedral angles that must add up to a turn seem not to where one passes 180 degrees.
+        if c @ covariance @ c < _STILL**2 * size and np.median((changes @ c) ** 2) > _INSENSITIVE**2 * (
+            c @ c
+        ):
             known = np.array(list(found.values())).reshape(-1, len(c))
             overlaps = known @ sensitivity @ c
             if overlaps @ np.linalg.solve(known @ sensitivity @ known.T, overlaps) < 0.95 * size:

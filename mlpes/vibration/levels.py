@@ -10,6 +10,7 @@ import numpy as np
 
 from mlpes.errors import FitError, InputError
 from mlpes.molecules.elements import formula, isotope_masses
+from mlpes.molecules.writing import error_text
 from mlpes.vibration.assignment import assign, label
 from mlpes.vibration.barriers import BeyondDataError, ReachError, check_well, mend_holes
 from mlpes.vibration.convergence import MOST_LEVELS, changes, climb, estimate_errors
@@ -22,6 +23,7 @@ from mlpes.vibration.wavefunctions import Wavefunctions
 TOLERANCES = {2: 1e-4, 3: 0.01, 4: 0.05, 5: 0.3}  # cm-1, by the number of atoms
 # By default a surface need not be better than this (cm-1), which few ab initio methods could reward.
 SURFACE_TOLERANCE = 0.1
+_MODEL_ROUNDING = 1e-3  # cm-1; no basis settles further on a model, whose energies are rounded by as much
 MOST_OUTSIDE = 0.03
 _ERROR_POINTS = (
     3000  # in the quadrature of a surface error, to which n points add 1 / sqrt(n) of a point's error
@@ -72,13 +74,13 @@ class Levels:
         if count := int((self.errors > self.tolerance).sum()):
             found.append(
                 f"the basis limits {count} of {len(self)} levels: they did not converge to {self.tolerance:g} "
-                f"cm-1, and the worst may be off by {self.errors.max():.2g}. Lower maxEnergy (max_energy), or "
+                f"cm-1, and the worst may be off by {error_text(self.errors.max())}. Lower maxEnergy (max_energy), or "
                 "accept a larger tolerance"
             )
         if count := int((self.surface_errors > self.surface_tolerance).sum()):
             found.append(
                 f"the surface limits {count} of {len(self)} levels: their surface errors exceed "
-                f"{self.surface_tolerance:g} cm-1, and reach {self.surface_errors.max():.2g}. Train on more "
+                f"{self.surface_tolerance:g} cm-1, and reach {error_text(self.surface_errors.max())}. Train on more "
                 "geometries, scattered over the energies that the levels reach, or on less noisy energies"
             )
         return found
@@ -164,7 +166,7 @@ def vibrational_levels(
         max_energy = float(np.ceil(1.03 * max(mode.wavenumber for mode in molecule.modes) / 50) * 50)
     _refuse_too_many(molecule, max_energy)
     surface_tolerance = tolerance or max(TOLERANCES[len(masses)], SURFACE_TOLERANCE)
-    tolerance = tolerance or TOLERANCES[len(masses)]
+    tolerance = tolerance or max(TOLERANCES[len(masses)], _MODEL_ROUNDING if source.model else 0.0)
     try:
         check_well(molecule, max_energy)
     except BeyondDataError:

@@ -140,6 +140,6 @@ def test_a_campaign_starts_afresh_after_a_module_behind_its_calculator_has_chang
     fundamentals = []
     for stiffness in (16, 36):
         write_files({"lib/values.py": f"STIFFNESS = {stiffness}"})
-        assert main(["h2.yaml"]) == 0
+        assert main(["h2.yaml"]) == 1  # One round cannot converge.
         fundamentals.append(np.loadtxt("h2.campaign/levels.dat", skiprows=2, usecols=0))
     assert fundamentals[1] / fundamentals[0] == pytest.approx(1.5, rel=1e-3)

@@ -53,8 +53,8 @@ def test_a_wrong_label_is_found_and_right_ones_are_not():
     wrong = int(np.argsort(energies)[30])
     energies[wrong] += 80 / HARTREE
     surface, found = fit_checked(grid, [energies])
-    assert [(entry.row, round(entry.deviation)) for entry in found] == [(wrong, 80)]
-    assert len(surface.training_xyz) == 89
+    assert [(entry.index, round(entry.deviation)) for entry in found] == [(wrong, 80)]
+    assert len(surface.levels[0].examples.xyz) == 89
 
 
 def test_a_campaign_converges_to_the_levels_of_its_costliest_method(capsys):
@@ -127,7 +127,7 @@ def test_a_campaign_killed_at_random_points_resumes_to_the_same_result(monkeypat
         Path(f"{name}.yaml").write_text(
             campaign_text("grow: {target: surface, maxRounds: 2}\nrun: {cores: 2}")
         )
-    assert main(["whole.yaml"]) == 0
+    assert main(["whole.yaml"]) == 1  # Two rounds do not converge.
     total = logged("toy.log").total()
     Path("toy.log").unlink()
     generator = np.random.default_rng(6)
@@ -140,7 +140,7 @@ def test_a_campaign_killed_at_random_points_resumes_to_the_same_result(monkeypat
         time.sleep(generator.uniform(0, 0.01))
         os.killpg(run.pid, how)
         assert "Traceback" not in run.communicate()[0]
-    assert main(["killed.yaml"]) == 0
+    assert main(["killed.yaml"]) == 1
     for name in ("grid.xyz", "labels-1.xyz", "labels-2.xyz"):
         assert Path("killed.campaign", name).read_text() == Path("whole.campaign", name).read_text()
     probes = water_geometries(20, seed=5)

@@ -1,7 +1,5 @@
 """Real files that once gave a wrong number. Each folder in `files/` is one case."""
 
-import json
-import shutil
 from pathlib import Path
 
 import ase.io
@@ -9,28 +7,10 @@ import numpy as np
 import pytest
 
 import mlpes
-from mlpes.cli.main import main
 from mlpes.molecules.units import BOHR
 
 H2S_HARMONIC, H2S_LEVELS = [1213.0, 2719.4, 2736.7], [1182.57, 2353.91, 2614.39, 2628.46]
 WATER_HARMONIC = [1664, 3784, 3838]
-
-
-@pytest.fixture
-def case(request, tmp_path, monkeypatch, capsys):
-    """Runs the program in a copy of the test's folder: gives its JSON, or its one line of error."""
-    name = request.node.originalname.removeprefix("test_")
-    shutil.copytree(Path(__file__).parent / "files" / name, tmp_path, dirs_exist_ok=True)
-    monkeypatch.chdir(tmp_path)
-
-    def run(line, status=0):
-        Path("results.json").unlink(missing_ok=True)
-        found = main([*line.split(), "jsonOut=results.json"])
-        run.report, errors = capsys.readouterr()
-        assert found == status, errors
-        return errors if status else json.loads(Path("results.json").read_text())
-
-    return run
 
 
 def frequencies(case, start):
@@ -53,7 +33,6 @@ def test_column_order(case):
     np.testing.assert_allclose(np.loadtxt("y.dat"), labels, atol=2e-4)
 
 
-@pytest.mark.xfail(reason="needs the screening of wrong labels in the automatic fit")
 def test_cut_last_number(case):
     case("createMLmodel XYZfile=g.xyz Yfile=e.dat MLmodelOut=m.npz YestFile=y.dat")
     assert "contradict" in case.report

@@ -137,7 +137,7 @@ def test_a_dry_run_writes_the_script_and_runs_nothing(monkeypatch, capsys):
 
 def test_a_campaign_through_slurm_with_one_job_cancelled(node, tmp_path):
     Path("local.yaml").write_text(campaign_text("grow: {target: surface, maxRounds: 1}\nrun: {cores: 1}"))
-    assert main(["local.yaml"]) == 0
+    assert main(["local.yaml"]) == 1  # One round cannot converge.
     shutil.copytree(
         "local.campaign/studies", "cluster.campaign/studies", ignore=shutil.ignore_patterns("study-*")
     )
@@ -149,7 +149,7 @@ def test_a_campaign_through_slurm_with_one_job_cancelled(node, tmp_path):
     wait_for(lambda: len(logged(log)) >= 19, run)
     node.ask("scancel", node.ask("squeue", "-h", "-r", "-t", "RUNNING", "-o", "%i").split()[0])
     output = run.communicate()[0]
-    assert run.returncode == 0, output
+    assert "maxRounds is reached" in output, output
     assert "CANCELLED" in node.ask("squeue", "-h", "-t", "all", "-o", "%T")
     for name in ("labels-1.xyz", "labels-2.xyz"):
         assert Path("cluster.campaign", name).read_text() == Path("local.campaign", name).read_text()

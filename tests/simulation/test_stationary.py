@@ -103,7 +103,7 @@ def test_water_has_its_standard_entropy_and_enthalpy():
     xyz = 0.9572 * np.array([[0, 0, 0], [np.sin(half), np.cos(half), 0], [-np.sin(half), np.cos(half), 0]])
     numbers = np.array([8, 1, 1])
     modes = NormalModes(
-        numbers, xyz, isotope_masses(numbers), np.array([1595.0, 3657.0, 3756.0]), *[None] * 3
+        numbers, xyz, isotope_masses(numbers), np.array([1595.0, 3657.0, 3756.0]), *[None] * 4
     )
     gas, per_mole = thermochemistry(modes, 298.15, 1e5), units.mol / units.J
     assert gas.entropy * per_mole == pytest.approx(188.8, abs=0.4)

@@ -103,7 +103,8 @@ def test_a_low_weight_silences_a_wrong_label_whatever_the_weights_scale():
     data, new = toy_data("water", 60), toy_data("water", 100, 1, spread=0.04)
     data.energies[0] += 0.01
     weighted = replace(data, weights=1e-12 * np.where(np.arange(60) == 0, 1e-14, 1.0))
-    assert error(mlpes.fit(weighted), new) < error(mlpes.fit(data), new) / 10
+    silenced, trusted = (mlpes.fit(one, check_labels=False) for one in (weighted, data))
+    assert error(silenced, new) < error(trusted, new) / 10
 
 
 def test_repeated_geometries_do_not_narrow_the_trusted_region():

@@ -19,7 +19,7 @@ LEVELS = Group(
         Keyword(
             "tolerance",
             POSITIVE,
-            "The largest basis error and surface error of a converged level, in cm-1. Default: 0.0001, 0.01, "
+            "The largest basis error and surface error of a converged level, in cm-1. Default: 0.001, 0.01, "
             "0.05 and 0.3 for 2 to 5 atoms, but at least 0.1 for the surface.",
         ),
         Keyword("quick", FLAG, "Settle for a tolerance of 1 cm-1."),

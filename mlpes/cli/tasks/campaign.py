@@ -67,12 +67,16 @@ def campaign(run: Run) -> int | None:
 
 def _verdict(result: "CampaignResult", change: float | None) -> str:
     tolerance, levels = result.study.campaign.tolerance, result.levels
-    figures = [f"the last round moved the result by {change:.2g}"] if change is not None else []
+    figures = (
+        [f"the last round moved the result by {change:.2g}"]
+        if change is not None
+        else ["no earlier round confirms the result"]
+    )
     if levels is not None:
         figures.append(
             f"errors reach {levels.surface_errors.max():.2g} from the surface and {levels.errors.max():.2g} from the basis"
         )
-    measured = f" ({'; '.join(figures)})" * bool(figures)
+    measured = f" ({'; '.join(figures)})"
     if result.ending == "converged":
         return f"Converged to {tolerance:g} cm-1{measured}."
     return f"NOT converged to {tolerance:g} cm-1{measured}: {_NEXT_STEPS[result.ending]}."

@@ -9,7 +9,7 @@ from mlpes.cli.run import Run
 from mlpes.cli.tasks.on_surface import chosen_masses, file_order
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.units import conversion
-from mlpes.molecules.writing import write_text, write_xyz
+from mlpes.molecules.writing import error_text, write_text, write_xyz
 from mlpes.simulation.optimising import largest_force
 
 if TYPE_CHECKING:
@@ -87,7 +87,7 @@ def _report_modes(run: Run, frame: int, modes: "NormalModes", result: dict[str, 
     run.table(
         ["mode", "wavenumber / cm-1", "surface error", "reduced mass / u", "force constant / (mdyn/A)"],
         [
-            (i, f"{abs(w):.2f}{'i' * int(w < 0)}", f"{error:.2f}", f"{m:.4f}", f"{k:.4f}")
+            (i, f"{abs(w):.2f}{'i' * int(w < 0)}", error_text(error), f"{m:.4f}", f"{k:.4f}")
             for i, (w, error, m, k) in enumerate(rows, 1)
         ],
     )

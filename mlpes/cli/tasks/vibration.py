@@ -10,7 +10,7 @@ from mlpes.cli.run import Run
 from mlpes.cli.tasks.on_surface import load_surface
 from mlpes.molecules.elements import atom_names, formula, isotope_masses
 from mlpes.molecules.reading import read_geometries
-from mlpes.molecules.writing import write_text
+from mlpes.molecules.writing import error_text, write_text
 from mlpes.vibration.observed import Observed, read_observed
 
 if TYPE_CHECKING:
@@ -78,8 +78,8 @@ def report_levels(
     comparison = None if reference is None else compare_levels(levels, reference)
     headers, rows = _table(levels, comparison, rounded=True)
     run.say(
-        f"\nZero-point energy: {levels.zero_point:.{_decimals(levels)[0]}f} cm-1, basis error {levels.errors[0]:.2g}, "
-        f"surface error {levels.surface_errors[0]:.2g}"
+        f"\nZero-point energy: {levels.zero_point:.{_decimals(levels)[0]}f} cm-1, basis error {error_text(levels.errors[0])}, "
+        f"surface error {error_text(levels.surface_errors[0])}"
     )
     counted = f"{len(levels)} levels" if len(levels) > 1 else "1 level"
     run.say(f"{counted} up to {levels.max_energy:g} cm-1, from {levels.basis_size} functions:")
@@ -146,8 +146,8 @@ def _table(
 
     def errors(values: np.ndarray) -> list[str]:
         return [
-            f"{value:.2g}" if rounded and value < 99 else f"{max(value, 10.0**-n):.{n}f}"
-            for value, n in zip(values, places)
+            error_text(value) if rounded else f"{max(value, 10.0**-decimals):.{decimals}f}"
+            for value in values
         ]
 
     surface = {"Surface error": errors(levels.surface_errors)}

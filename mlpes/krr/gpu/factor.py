@@ -24,7 +24,8 @@ class GpuCholesky(Cholesky):
                 self._lower = cupy.linalg.cholesky(matrix)
         except np.linalg.LinAlgError as error:
             raise SingularKernel(_SINGULAR) from error
-        self._log_determinant = 2 * float(np.log(cupy.asnumpy(self._lower[rows, rows])).sum())
+        self.diagonal = cupy.asnumpy(self._lower[rows, rows])
+        self._log_determinant = 2 * float(np.log(self.diagonal).sum())
         if not np.isfinite(self._log_determinant):
             raise SingularKernel(_SINGULAR)
         self._inverted = False

@@ -17,7 +17,9 @@ from mlpes.threads import blas_for
 
 _ORDERS = (2, 3, 5, 8)  # of the Matern kernel; Hessians need at least 2
 _LEAST_LOG_RIDGE = -32.0
-_BANDS, _BAND_SHARE = 4, 0.25
+_BANDS, _FEWEST_IN_BAND = 4, 5
+# Rows, and the bands' share of the score. In a small set the whole error is that of one or two end points.
+_BAND_SHARES = (50, 200), (0.9, 0.25)
 _CAUTION, _WIDTHS = 8.0, (1.0, 6.0, 6.0, 8.0, 2.0)  # points; and a plausible change in each entry of a place
 
 Place = tuple[float, ...]  # changes in the log scale, both log ridges, the growth and the place in _ORDERS
@@ -105,9 +107,10 @@ def held_out_score(
     squares = (weights * left_out.errors**2 + 1e-300)[weights > 0]
     # The whole set's error is all rim, so each band of energy also counts by itself.
     by_height = squares[np.argsort(problem.heights[judged][weights > 0])]
-    bands = np.array_split(by_height, int(np.clip(len(squares) // 50, 1, _BANDS)))
+    bands = np.array_split(by_height, int(np.clip(len(squares) // _FEWEST_IN_BAND, 1, _BANDS)))
     of_bands = np.mean([np.log(band.mean()) for band in bands])
-    sizes = [(1 - _BAND_SHARE) * np.log(squares.mean()) + _BAND_SHARE * of_bands]
+    share = np.interp(points.rows, *_BAND_SHARES)
+    sizes = [(1 - share) * np.log(squares.mean()) + share * of_bands]
     if len(left_out.slope_errors):
         of_slopes = np.log(
             np.mean(weights[problem.examples.sloped[judged], None] * left_out.slope_errors**2) + 1e-300

@@ -26,6 +26,7 @@ _FEWEST = 12  # points; fewer cannot outvote one
 _NEGLIGIBLE = (1.0, 20.0)  # cm-1, and cm-1 per Angstrom
 _SCAN_ROWS, _SCAN_SCALES, _SCAN_RIDGES = 400, (0.5, 1.0, 2.0), (-28.0, -20.0, -13.0, -6.0)
 _CONFLICT = 5.0  # times the noise or the model's typical error, by which two repeats must differ
+_TOP_LEEWAY = 2.0  # the bar for naming a label is 1 + this at the highest energy
 _SURROUNDED = 2.0  # times the deviation of the most isolated ordinary points
 _UNLEARNED = 0.5  # of the labels' own spread: errors this large mean that nothing was learned
 _SHIFT_GAIN = 5.0  # by which shifted labels must fit better
@@ -64,9 +65,11 @@ def screen(chosen: Hyperparameters, problem: Problem, bar: float, most_rows: int
         deviations[part] = np.where(problem.values_ignored, 0.0, found.deviations)
         amplitudes.append(verdict.amplitude)
         isolated = _SURROUNDED**2 * np.quantile(np.delete(found.variances, verdict.aside), 0.99)
-        for place in verdict.wrong:
-            # A very high point away from all others may well be right: no smooth model foresees a wall.
-            if not problem.very_high[part[place]] or found.variances[place] <= isolated:
+        for place, ratio in zip(verdict.wrong, verdict.ratios):
+            # A very high point away from all others may well be right: no smooth model foresees a wall. And
+            # towards the top of any range, real surfaces have avoided crossings that look like errors.
+            beyond = problem.very_high[part[place]] and found.variances[place] > isolated
+            if not beyond and ratio > bar * (1 + _TOP_LEEWAY * problem.heights[part[place]] ** 2):
                 of_value = abs(deviations[part[place]]) / np.sqrt(found.variances[place])
                 reasons[part[place]] = "energy" if of_value > 0.3 * found.scores[place] else "gradient"
     amplitude = float(np.median(amplitudes)) if amplitudes else 0.0

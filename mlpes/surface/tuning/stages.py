@@ -6,11 +6,12 @@ error has the last word: it decides which classes stay, and refines the few numb
 with the amount of data.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mlpes.progress import Advance, progress
+from mlpes.surface.suspects import Suspect
 from mlpes.surface.tuning.likely import most_likely
 from mlpes.surface.tuning.problem import LIKELIHOOD_ROWS, Hyperparameters, Problem
 from mlpes.surface.tuning.refining import held_out_score, refined
@@ -26,6 +27,7 @@ from mlpes.surface.tuning.screening import (
     rough_guess,
     screen,
 )
+from mlpes.surface.tuning.walls import error_of_the_well, softened_noise
 
 _ORDER_ROWS, _REFINING_ROWS = 2000, 5000
 _NEGLIGIBLE = (0.06, 0.02)  # shares of the most relevant class's relevance, below which one may be dropped
@@ -35,21 +37,48 @@ _FEWEST_FOR_STARTS, _SEVERAL_STARTS_ROWS = 12, 250
 _SOFTER, _EXACT = 0.4, -27.0  # the second start's factor on the Morse exponents, and its log ridge
 
 
-def tune(start: Hyperparameters, problem: Problem) -> tuple[Hyperparameters, Screening | None]:
-    """The best hyperparameters, and what became of the labels unless the options leave them unchecked."""
+@dataclass(frozen=True, eq=False)
+class Tuned:
+    """The `chosen` hyperparameters, a factor on each point's ridge, and the labels that are not to be learned.
+
+    `problem` is the one that was given, less those suspects.
+    """
+
+    chosen: Hyperparameters
+    problem: Problem
+    noise: np.ndarray
+    suspects: list[Suspect]
+
+
+def tune(start: Hyperparameters, problem: Problem) -> Tuned:
     with progress("Tuning") as advance:
-        screening = None
-        if problem.options.check_labels:
-            chosen, screening = _likely_without_suspects(start, problem, advance)
-            problem = screening.applied_to(problem)
-        else:
-            chosen = _likeliest(start, problem, advance)
-        some, more = problem.subset(_ORDER_ROWS), problem.subset(_REFINING_ROWS)
-        chosen = _without_idle_classes(chosen, problem, some)
-        chosen = refined(chosen, problem, some, advance, thorough=True)
-        if len(more) > len(some):
-            chosen = refined(chosen, problem, more, advance, thorough=False)
-    return chosen, screening
+        if not problem.options.check_labels:
+            chosen = _by_held_out_error(_likeliest(start, problem, advance), problem, advance)
+            return Tuned(chosen, problem, problem.noise(chosen.growth), [])
+        chosen, screening = _likely_without_suspects(start, problem, advance)
+        problem = screening.applied_to(problem)
+        chosen = _by_held_out_error(chosen, problem, advance)
+        rivals = [(chosen, softened_noise(chosen, problem, screening))]
+        if len(problem.walls) and _is_small(problem):
+            # The wall of a noise-free curve may be just as smooth as its well, and then it teaches much.
+            trusting = replace(problem, walls=problem.walls[:0])
+            other = _by_held_out_error(_likeliest(start, trusting, advance), trusting, advance)
+            rivals.append((other, problem.noise(other.growth)))
+            rivals.sort(key=lambda rival: error_of_the_well(rival[0], problem, rival[1]))
+    return Tuned(rivals[0][0], problem, rivals[0][1], screening.suspects)
+
+
+def _is_small(problem: Problem) -> bool:
+    """Whether there are enough points to compare several tunings, and so few that each takes no time."""
+    return (
+        _FEWEST_FOR_STARTS <= len(problem.candidates) <= len(problem.subset(_SEVERAL_STARTS_ROWS, alike=True))
+    )
+
+
+def _by_held_out_error(chosen: Hyperparameters, problem: Problem, advance: Advance) -> Hyperparameters:
+    some, more = problem.subset(_ORDER_ROWS), problem.subset(_REFINING_ROWS)
+    chosen = refined(_without_idle_classes(chosen, problem, some), problem, some, advance, thorough=True)
+    return refined(chosen, problem, more, advance, thorough=False) if len(more) > len(some) else chosen
 
 
 def _likely_without_suspects(
@@ -78,15 +107,14 @@ def _likeliest(start: Hyperparameters, problem: Problem, advance: Advance) -> Hy
     """
     found = [most_likely(start, problem, advance)]
     trusting = replace(problem, suspects=problem.suspects[:0])
-    rows = trusting.subset(_SEVERAL_STARTS_ROWS, alike=True)
-    if len(rows) < len(trusting.candidates) or len(rows) < _FEWEST_FOR_STARTS:
+    if not _is_small(trusting):
         return found[0]
     softer = np.where(start.valence.class_kinds == "distance", _SOFTER, 1.0)
     second = replace(start, shapes=softer * start.shapes, log_ridge=_EXACT, growth=start.growth / 4)
     found += [
         most_likely(second, one, advance) for one in [problem, trusting][: 1 + bool(len(problem.suspects))]
     ]
-    return min(found, key=lambda chosen: robust_misfit(chosen, problem, rows))
+    return min(found, key=lambda chosen: robust_misfit(chosen, problem, trusting.candidates))
 
 
 def _without_idle_classes(chosen: Hyperparameters, problem: Problem, rows: np.ndarray) -> Hyperparameters:

@@ -22,21 +22,22 @@ _ROWS = 2000
 
 def softened_noise(chosen: Hyperparameters, problem: Problem, screening: Screening) -> np.ndarray:
     """Factors on each point's ridge: for the walls, the smallest that leave the other points' errors alone."""
-    noise, walls, recipe = problem.noise(chosen.growth), screening.walls, problem.recipe(chosen)
+    noise, walls = problem.noise(chosen.growth), screening.walls
     if not len(walls):
         return noise
+    recipe = problem.recipe(chosen)
     whole = np.zeros(len(noise))
     whole[walls] = (screening.deviations[walls] / screening.amplitude) ** 2 / max(recipe.ridge, 1e-16)
-    others = problem.subset(_ROWS)
-    rows = np.append(others, walls[: len(others) // 3])
-    points, groups = problem.examples[rows].points(chosen.descriptor), groups_among(problem.groups, rows)
-    errors = []
-    for share in _SHARES:
-        with blas_for(points.rows):
-            found = fit_stably(recipe, replace(points, noise=(noise + share**2 * whole)[rows])).leave_out(
-                groups
-            )
-        # The mean logarithm counts the bottom of the well as much as the rim.
-        errors.append(np.exp(np.log(np.abs(found.errors[found.points < len(others)]) + 1e-300).mean()))
+    errors = [error_of_the_well(chosen, problem, noise + share**2 * whole) for share in _SHARES]
     share = next(share for share, error in zip(_SHARES, errors) if error <= _AFFORDABLE * min(errors))
     return noise + share**2 * whole
+
+
+def error_of_the_well(chosen: Hyperparameters, problem: Problem, noise: np.ndarray) -> float:
+    """The held-out error of the other points in a fit with the walls; a geometric mean, so that the bottom counts."""
+    others = problem.subset(_ROWS)
+    rows = np.append(others, problem.walls[: len(others) // 3])
+    points = replace(problem.examples, noise=noise)[rows].points(chosen.descriptor)
+    with blas_for(points.rows):
+        found = fit_stably(problem.recipe(chosen), points).leave_out(groups_among(problem.groups, rows))
+    return float(np.exp(np.log(np.abs(found.errors[found.points < len(others)]) + 1e-300).mean()))
