@@ -129,14 +129,13 @@ def very_high(values: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Verdict:
-    """The points that the others contradict, with the `ratios` of their scores to the usual ones.
+    """The points that stay `aside`, with the `ratios` of their scores to the usual ones.
 
-    The `residuals` are those without the points `aside`, and `amplitude` is a typical score.
+    The `residuals` are those without them, and `amplitude` is a typical score.
     """
 
-    wrong: np.ndarray
-    ratios: np.ndarray
     aside: np.ndarray
+    ratios: np.ndarray
     residuals: Residuals
     amplitude: float
 
@@ -154,21 +153,18 @@ def contradicted(
     aside = pursuit.candidates(most_wrong(len(points)), barred)[0]
     own = sum(term.own_values(points.x) for term in recipe.terms)
     apart = np.argsort(own - 2 * cross_matrix(recipe.terms, points.x[aside], points.x), axis=1)
-    residuals, wrong, ratios = pursuit.residuals(aside), aside, np.empty(0)
-    for share in (0.25, 0.5, 1.0):
+    residuals, ratios = pursuit.residuals(aside), np.empty(0)
+    for share in (0.5, 1.0):
         while len(aside):
             small = np.abs(residuals.deviations[aside]) < negligible[0]
             small &= residuals.slope_deviations[aside] < negligible[1]
             ratios = _excess_ratios(residuals, points.y, aside, apart) * ~small
-            wrong, ratios = aside[ratios > share * bar], ratios[ratios > share * bar]
-            stays = np.isin(aside, [*wrong, *barred])
+            stays = (ratios > share * bar) | np.isin(aside, barred)
             if stays.all():
                 break
-            aside, apart = aside[stays], apart[stays]
+            aside, apart, ratios = aside[stays], apart[stays], ratios[stays]
             residuals = pursuit.residuals(aside)
-    return Verdict(
-        wrong, ratios, aside, residuals, float(_root_mean_square(np.delete(residuals.scores, aside)))
-    )
+    return Verdict(aside, ratios, residuals, float(_root_mean_square(np.delete(residuals.scores, aside))))
 
 
 def most_wrong(count: int) -> int:

@@ -10,7 +10,7 @@ from mlpes.krr.matrices import distance_matrix
 from mlpes.krr.points import Points
 
 Splits = Sequence[tuple[np.ndarray, np.ndarray]]
-LARGEST_GROUP = 0.6  # share of the points that may be held out at once; the rest must still teach something
+LARGEST_GROUP = 0.66  # share of the points that may be held out at once; the rest must still teach something
 
 
 def random_folds(count: int, folds: int, seed: int) -> Splits:

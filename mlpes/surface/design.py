@@ -26,7 +26,7 @@ _SAME = 4e-4  # Angstrom or radians; what coordinates with four decimals leave o
 _APART = 10 * _SAME  # the least step of a grid
 _FEWEST_SHARING = 4  # points with one value of a coordinate; fewer happen by chance or by symmetry
 _MOST_VALUES = 40  # of one coordinate; a finer grid leaves no gap that its neighbours do not show
-_MOST_GROUPS = 60  # for all coordinates together, since each costs a solve
+_MOST_GROUPS, _MOST_WORK = 60, 1.2  # each costs a solve; together, as much as so many of the whole set
 _STRETCHES = 12  # into which a trajectory is cut
 _FEWEST_FRAMES = 30
 _SHORT_STEP = 0.5  # of the distance between two random frames, below which frames in a file follow each other
@@ -94,9 +94,13 @@ def _shared_values(values: np.ndarray) -> np.ndarray:
 def _planes(
     values: np.ndarray, shared: list[np.ndarray], internals: Internals, symmetry: Symmetry
 ) -> list[np.ndarray]:
-    """The points with each inner value of each coordinate, or of one that symmetry makes equivalent to it."""
+    """The points with each inner value of each coordinate or of its symmetric images, and with two such values.
+
+    The errors of all single planes of one coordinate follow from nearly one number, the highest difference of
+    its few values, and tuning can make that vanish by chance. Slabs of two planes test the next as well.
+    """
     places = {sites: place for place, one in enumerate(internals.tuples) for sites in (one, one[::-1])}
-    planes: dict[bytes, tuple[np.ndarray, bool]] = {}
+    planes: dict[bytes, tuple[np.ndarray, int, int]] = {}
     for column, levels in enumerate(shared):
         equivalent = {column}
         if column < len(internals.tuples) and max(sites := internals.tuples[column]) < len(symmetry.bonds):
@@ -104,17 +108,24 @@ def _planes(
         for place, level in enumerate(levels):
             members = (np.abs(values[:, list(equivalent)] - level) < 2 * _SAME).any(axis=1)
             if _FEWEST_SHARING <= members.sum() <= LARGEST_GROUP * len(values):
-                planes.setdefault(
-                    members.tobytes(), (members, 0 < place < len(levels) - 1 or len(levels) < 3)
-                )
+                planes.setdefault(members.tobytes(), (members, column, place))
     # Other coordinates repeat along the lines of a grid, and lines lie within its planes.
     whole: list[np.ndarray] = []
-    found = []
-    for members, inner in sorted(planes.values(), key=lambda plane: -plane[0].sum()):
+    inner = {}
+    for members, column, place in sorted(planes.values(), key=lambda plane: -plane[0].sum()):
         if not any(larger[members].all() for larger in whole):
             whole.append(members)
-            found += [np.flatnonzero(members)] * inner
-    return [found[place] for place in spread_sample(np.arange(len(found)), _MOST_GROUPS)]
+            if 0 < place < len(shared[column]) - 1 or len(shared[column]) < 3:
+                inner[column, place] = members
+    slabs = [
+        members | inner[column, place + 1]
+        for (column, place), members in inner.items()
+        if (column, place + 1) in inner
+    ]
+    masks = [mask for mask in [*inner.values(), *slabs] if mask.mean() <= LARGEST_GROUP]
+    work = sum(mask.mean() ** 3 for mask in masks)
+    count = min(_MOST_GROUPS, int(len(masks) * _MOST_WORK / work) + 1) if masks else 0
+    return [np.flatnonzero(masks[place]) for place in spread_sample(np.arange(len(masks)), count)]
 
 
 def _probes(xyz: np.ndarray, bonds: np.ndarray) -> np.ndarray:

@@ -19,14 +19,18 @@ from mlpes.surface.suspects import Reason, Suspect
 from mlpes.surface.tuning.problem import Hyperparameters, Problem
 from mlpes.threads import blas_for
 
-# Scores over the usual ones. Right labels of the public sets in docs/accuracy.md reach about 8.
-CERTAIN, POSSIBLE = 8.0, 4.0
+# Bars for a label's score over the usual ones. Right labels of the sets in docs/accuracy.md reach about 8.
+_CERTAIN, _LIKELY, POSSIBLE, ODD = 8.0, 4.0, 3.0, 1.2
+_RIFE = 0.003  # share of certainly wrong labels, from which the likely ones are taken for wrong too
 FINE_ROWS, ROUGH_ROWS = 5000, 1000  # screened together; more predict each other better, at a cubic cost
 _FEWEST = 12  # points; fewer cannot outvote one
 _NEGLIGIBLE = (1.0, 20.0)  # cm-1, and cm-1 per Angstrom
 _SCAN_ROWS, _SCAN_SCALES, _SCAN_RIDGES = 400, (0.5, 1.0, 2.0), (-28.0, -20.0, -13.0, -6.0)
 _CONFLICT = 5.0  # times the noise or the model's typical error, by which two repeats must differ
-_TOP_LEEWAY = 2.0  # the bar for naming a label is 1 + this at the highest energy
+# Towards the top of a range real surfaces have avoided crossings, and a large set will hit some. So the bar for
+# certainty rises to three times its height at the highest energy, in sets of so many points or more.
+_TOP_LEEWAY, _LARGE_SET = 2.0, 2000
+_SWAYING = 0.5  # of the squared scores of all other points
 _SURROUNDED = 2.0  # times the deviation of the most isolated ordinary points
 _UNLEARNED = 0.5  # of the labels' own spread: errors this large mean that nothing was learned
 _SHIFT_GAIN = 5.0  # by which shifted labels must fit better
@@ -36,14 +40,20 @@ _SHIFT_GAIN = 5.0  # by which shifted labels must fit better
 class Screening:
     """The `suspects`, and the `walls`: the other very high points, which tuning must not bend to.
 
-    `deviations` are label - estimate at every screened point, else NaN. The square of `amplitude` turns
-    the kernel's variances and ridges into those of the labels.
+    `deviations` are label - estimate at every screened point, else NaN, and `scores` their sizes in standard
+    deviations. The square of `amplitude` turns the kernel's variances and ridges into those of the labels.
     """
 
     suspects: list[Suspect]
     walls: np.ndarray
     deviations: np.ndarray
+    scores: np.ndarray
     amplitude: float
+
+    def sways(self, rows: np.ndarray) -> bool:
+        """Whether the suspects among these points would bend a likelihood."""
+        among = np.intersect1d([suspect.index for suspect in self.suspects], rows).astype(int)
+        return bool(np.sum(self.scores[among] ** 2) > _SWAYING * len(rows))
 
     def applied_to(self, problem: Problem) -> Problem:
         return replace(
@@ -51,27 +61,31 @@ class Screening:
         )
 
 
-def screen(chosen: Hyperparameters, problem: Problem, bar: float, most_rows: int) -> Screening:
-    """Judge each label by the others, in random parts of up to `most_rows` rows."""
+def screen(chosen: Hyperparameters, problem: Problem, most_rows: int, bar: float | None = None) -> Screening:
+    """Judge each label by the others, in random parts of up to `most_rows` rows.
+
+    Suspects are all that pass the `bar`, or without one, those that there is enough evidence to name.
+    """
     examples, recipe, noise = problem.examples, problem.recipe(chosen), problem.noise(chosen.growth)
     deviations, amplitudes = np.full(len(noise), np.nan), []
-    reasons: dict[int, Reason] = {}
+    scores, ratios, of_values = np.zeros((3, len(noise)))
     rows = len(problem.order) + examples.sloped[problem.order].sum() * examples.freedom
     parts = np.array_split(problem.order, max(1, min(-(-rows // most_rows), len(problem.order) // 40)))
     for part in parts if len(problem.order) >= _FEWEST else ():
-        points = replace(examples, noise=noise)[part].points(chosen.descriptor)
-        verdict = _verdict(recipe, points, np.flatnonzero(problem.very_high[part]), bar, problem.wavenumber)
+        points, high = replace(examples, noise=noise)[part].points(chosen.descriptor), problem.very_high[part]
+        verdict = _verdict(recipe, points, np.flatnonzero(high), bar or _LIKELY, problem.wavenumber)
         found = verdict.residuals
         deviations[part] = np.where(problem.values_ignored, 0.0, found.deviations)
+        scores[part], ratios[part[verdict.aside]] = found.scores / (verdict.amplitude or 1.0), verdict.ratios
+        of_values[part] = np.abs(deviations[part]) / np.sqrt(found.variances) / (found.scores + 1e-300)
         amplitudes.append(verdict.amplitude)
+        # A very high point away from all others may well be right: no smooth model foresees a wall.
         isolated = _SURROUNDED**2 * np.quantile(np.delete(found.variances, verdict.aside), 0.99)
-        for place, ratio in zip(verdict.wrong, verdict.ratios):
-            # A very high point away from all others may well be right: no smooth model foresees a wall. And
-            # towards the top of any range, real surfaces have avoided crossings that look like errors.
-            beyond = problem.very_high[part[place]] and found.variances[place] > isolated
-            if not beyond and ratio > bar * (1 + _TOP_LEEWAY * problem.heights[part[place]] ** 2):
-                of_value = abs(deviations[part[place]]) / np.sqrt(found.variances[place])
-                reasons[part[place]] = "energy" if of_value > 0.3 * found.scores[place] else "gradient"
+        ratios[part[high & (found.variances > isolated)]] = 0.0
+    wrong = np.flatnonzero(ratios > bar if bar else _evidently_wrong(ratios, problem))
+    reasons: dict[int, Reason] = {
+        row: "energy" if of_values[row] > 0.3 else "gradient" for row in wrong.tolist()
+    }
     amplitude = float(np.median(amplitudes)) if amplitudes else 0.0
     if not problem.values_ignored:
         _judge_repeats(problem, deviations, reasons, amplitude * np.sqrt(recipe.ridge * noise))
@@ -80,7 +94,13 @@ def screen(chosen: Hyperparameters, problem: Problem, bar: float, most_rows: int
         for row, reason in sorted(reasons.items())
     ]
     walls = np.setdiff1d(np.flatnonzero(problem.very_high & bool(amplitude)), np.array(list(reasons), int))
-    return Screening(suspects, walls, deviations, amplitude)
+    return Screening(suspects, walls, deviations, scores, amplitude)
+
+
+def _evidently_wrong(ratios: np.ndarray, problem: Problem) -> np.ndarray:
+    leeway = _TOP_LEEWAY * min(1.0, len(problem.order) / _LARGE_SET)
+    certain = ratios > _CERTAIN * (1 + leeway * problem.heights**2)
+    return ratios > _LIKELY if certain.sum() >= max(2, _RIFE * len(problem.order)) else certain
 
 
 def _verdict(recipe: Recipe, points: Points, barred: np.ndarray, bar: float, wavenumber: float) -> Verdict:
@@ -96,7 +116,10 @@ def _verdict(recipe: Recipe, points: Points, barred: np.ndarray, bar: float, wav
 def _judge_repeats(
     problem: Problem, deviations: np.ndarray, reasons: dict[int, Reason], noise: np.ndarray
 ) -> None:
-    """Only the first of each geometry was screened. Where its repeats disagree, the closest to the estimate wins."""
+    """Only the first of each geometry was screened. Where its repeats disagree, the estimate decides.
+
+    Where it is not clearly closer to one of them, none is trusted.
+    """
     energies, first = problem.examples.energies, problem.repeats
     screened = np.isfinite(deviations)
     typical = np.median(np.abs(deviations[screened])) if screened.any() else 0.0
@@ -113,7 +136,10 @@ def _judge_repeats(
         if reason and (agrees[0] or abs(deviations[best]) > max(allowed, 0.25 * abs(deviations[leader]))):
             reasons.update(dict.fromkeys(group, reason))
         else:
-            reasons.update(dict.fromkeys(group[~agrees], "repeat"))
+            undecided = (
+                screened[leader] and (np.abs(deviations[group[~agrees]]) < 2 * abs(deviations[best])).any()
+            )
+            reasons.update(dict.fromkeys(group if undecided else group[~agrees], "repeat"))
 
 
 def rough_guess(start: Hyperparameters, problem: Problem) -> Hyperparameters:
@@ -153,7 +179,7 @@ def rough_suspects(numbers: np.ndarray, examples: Examples, unit: str, correctio
     problem = Problem.of(numbers, examples, options, unit)
     rough = rough_guess(problem.first_guess(Valence.of_bonds(symmetry.bonds, symmetry.permutations)), problem)
     refuse_shifted_labels(rough, problem)
-    screening = screen(rough, problem, CERTAIN, ROUGH_ROWS)
+    screening = screen(rough, problem, ROUGH_ROWS)
     refuse_unrelated_labels(screening, problem)
     return screening.suspects
 

@@ -16,8 +16,8 @@ from mlpes.surface.tuning.likely import most_likely
 from mlpes.surface.tuning.problem import LIKELIHOOD_ROWS, Hyperparameters, Problem
 from mlpes.surface.tuning.refining import held_out_score, refined
 from mlpes.surface.tuning.screening import (
-    CERTAIN,
     FINE_ROWS,
+    ODD,
     POSSIBLE,
     ROUGH_ROWS,
     Screening,
@@ -32,7 +32,7 @@ from mlpes.surface.tuning.walls import error_of_the_well, softened_noise
 _ORDER_ROWS, _REFINING_ROWS = 2000, 5000
 _NEGLIGIBLE = (0.06, 0.02)  # shares of the most relevant class's relevance, below which one may be dropped
 _AFFORDABLE = 1.04  # times the held-out error with all classes, that fewer and therefore faster ones may have
-_MOST_VERDICTS = 3
+_MOST_TUNINGS = 4
 _FEWEST_FOR_STARTS, _SEVERAL_STARTS_ROWS = 12, 250
 _SOFTER, _EXACT = 0.4, -27.0  # the second start's factor on the Morse exponents, and its log ridge
 
@@ -84,19 +84,24 @@ def _by_held_out_error(chosen: Hyperparameters, problem: Problem, advance: Advan
 def _likely_without_suspects(
     start: Hyperparameters, problem: Problem, advance: Advance
 ) -> tuple[Hyperparameters, Screening]:
-    """Tune and judge in turn, until the likelihood has seen no label that the verdict calls wrong."""
-    rough = rough_guess(start, problem)
-    refuse_shifted_labels(rough, problem)
-    screening = screen(rough, problem, POSSIBLE, ROUGH_ROWS)
-    for _ in range(_MOST_VERDICTS):
-        cleared = screening.applied_to(problem)
-        chosen = _likeliest(start, cleared, advance)
-        screening = screen(chosen, cleared, CERTAIN, FINE_ROWS)
-        seen = cleared.subset(LIKELIHOOD_ROWS, alike=True)
-        if not np.isin([suspect.index for suspect in screening.suspects], seen).any():
+    """Tune and judge in turn. A model that has bent to wrong labels takes them for noise and shows only the
+    worst, so all that may be wrong are left out until they no longer matter, and only then is the verdict given.
+    """
+    chosen = rough_guess(start, problem)
+    refuse_shifted_labels(chosen, problem)
+    cleared = problem = replace(problem, walls=np.flatnonzero(problem.very_high))
+    for number in range(_MOST_TUNINGS):
+        screening = screen(chosen, cleared, ROUGH_ROWS, POSSIBLE)
+        if screening.sways(cleared.subset(LIKELIHOOD_ROWS, alike=True)):
+            cleared = screen(chosen, cleared, ROUGH_ROWS, ODD).applied_to(problem)
+        elif number:
             break
+        chosen = _likeliest(start, cleared, advance)
+    screening = screen(chosen, cleared, FINE_ROWS)
     refuse_unrelated_labels(screening, problem)
-    return chosen, screening
+    judged = screening.applied_to(problem)
+    seen, deserved = (set(one.subset(LIKELIHOOD_ROWS, alike=True)) for one in (cleared, judged))
+    return (chosen if seen == deserved else _likeliest(start, judged, advance)), screening
 
 
 def _likeliest(start: Hyperparameters, problem: Problem, advance: Advance) -> Hyperparameters:
