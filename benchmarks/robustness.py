@@ -105,11 +105,10 @@ def describe(title, outcomes):
     reported = [one.reported / rms(one.errors) for one in outcomes if not one.refusal]
     with warnings.catch_warnings(action="ignore"):  # A design may give no levels at all.
         ratios = np.median(stated / errors), np.median(reported), np.median(np.hypot(surface, basis) / true)
-    print(
-        f"| {title} | {len(outcomes)} | {np.mean(errors < 1.96 * stated):.1%} | {ratios[0]:.1f} | {ratios[1]:.1f} "
-        f"| {sum(len(one.level_errors) > 0 for one in outcomes)} | {(true > 4 * surface + basis).sum()} of {len(true)} "
-        f"| {ratios[2]:.1f} |"
-    )
+    cells = [title, len(outcomes), f"{np.mean(errors < 1.96 * stated):.1%}", f"{ratios[0]:.1f}"]
+    cells += [f"{ratios[1]:.1f}", sum(len(one.level_errors) > 0 for one in outcomes)]
+    cells += [f"{(true > 4 * surface + basis).sum()} of {len(true)}", f"{ratios[2]:.1f}"]
+    print("|", " | ".join(map(str, cells)), "|")
 
 
 def report_trials(outcomes):
@@ -125,15 +124,15 @@ def report_trials(outcomes):
     ratios = np.array([one.over_clean for one in outcomes if np.isfinite(one.over_clean)])
     print(
         f"Error with up to 3 % wrong labels over that with clean ones, in {len(ratios)} trials: median "
-        f"{np.median(ratios):.2f}, geometric mean {np.exp(np.log(ratios).mean()):.2f}, largest {ratios.max():.2f}, "
-        f"{(ratios > 1.5).sum()} above 1.5"
+        f"{np.median(ratios):.2f}, geometric mean {np.exp(np.log(ratios).mean()):.2f}, "
+        f"largest {ratios.max():.2f}, {(ratios > 1.5).sum()} above 1.5"
     )
     clean = [one for one in outcomes if one.spoilage in ("none", "noise 1", "noise 10")]
     sampled = [one for one in clean if one.design != "scan" or one.name == "diatomic"]
     print(
         f"Of {len(clean)} sets without a wrong label, {sum(one.lost > 0 for one in clean)} lose one and "
-        f"{sum(bool(one.refusal) for one in clean)} are refused. Of the {len(sampled)} that move in every direction, "
-        f"{sum('never sampled' in one.no_levels for one in sampled)} are said not to."
+        f"{sum(bool(one.refusal) for one in clean)} are refused. Of the {len(sampled)} that move in "
+        f"every direction, {sum('never sampled' in one.no_levels for one in sampled)} are said not to."
     )
     for design in DESIGNS:
         own = [one for one in sampled if one.design == design]
@@ -172,9 +171,7 @@ def report_public(folder, seed):
         train, test = np.split(np.random.default_rng(seed + draw).permutation(len(data)), [1500])
         models = [mlpes.fit(data[rows]) for rows in (train, train[heights[train] <= 30_000])]
         whole, cut = mean_errors(models, data[test[heights[test] < 20_000]])
-        print(
-            f"Malonaldehyde, draw {draw + 1}: MAE below 20,000 cm-1 {whole:.1f}; trained below 30,000, {cut:.1f}"
-        )
+        print(f"Malonaldehyde {draw + 1}: MAE below 20,000 cm-1 {whole:.1f}; trained below 30,000, {cut:.1f}")
 
 
 def run_trials(options):

@@ -117,7 +117,7 @@ def analytic_molecules(folder):
 
 
 def random_diatomic(random):
-    """An extended Rydberg curve with a shoulder far out: no Morse curve, which the model would have built in."""
+    """An extended Rydberg curve with a shoulder far out: the model has Morse curves built in."""
     numbers = [[1, 9], [1, 35], [6, 8], [1, 17]][random.integers(4)]
     length = {9: 0.92, 35: 1.41, 8: 1.13, 17: 1.27}[numbers[1]]
     depth, rate, cubic, shoulder = random.uniform([30_000, 2.3, 0.03, -1000], [60_000, 3.2, 0.12, 1000])

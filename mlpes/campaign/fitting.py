@@ -1,4 +1,4 @@
-"""Fitting the labels of a grid, of which a few may be missing or wrong, as when an SCF finds another state."""
+"""Fitting the labels of a grid, of which a few may be missing or wrong."""
 
 import warnings
 from collections.abc import Sequence

@@ -4,8 +4,8 @@
 
 The nugget is the ridge that labels of that value were given: what the fit takes for noise. The factor is
 measured on held-out points, as a function of the predicted value, since errors are larger at the rim than one
-stationary kernel can express. Far from the data no held-out point can vouch for it, and there it grows to what
-the labels themselves say of the function's amplitude.
+stationary kernel can express. Far from the data no held-out point can vouch for it, and there it grows to
+what the labels themselves say of the function's amplitude.
 """
 
 from dataclasses import dataclass

@@ -3,7 +3,8 @@
 With A = K + ridges = L L^T, the misfit of the labels y is |L^-1 y|^2. To leave out some rows is to let their
 labels take any value, which projects the matching columns of L^-1 out of the whitened labels L^-1 y. Taking
 the row with the largest standardised leave-one-out error again and again is therefore orthogonal matching
-pursuit. Unlike a list of the largest errors, it is not misled by the neighbours that a wrong label drags along.
+pursuit. Unlike a list of the largest errors, it is not misled by the neighbours that a wrong label drags
+along.
 """
 
 from dataclasses import dataclass
@@ -122,7 +123,7 @@ class Pursuit:
 
 
 def very_high(values: np.ndarray) -> np.ndarray:
-    """Which values lie far above the bulk: Tukey's outer fence, widened for distributions that lean to zero."""
+    """Which values lie far above the bulk: Tukey's outer fence, widened for skewed distributions."""
     low, high = np.quantile(values, [0.1, 0.75])
     return values > high + _FENCE * (high - low) if high > low else np.zeros(len(values), bool)
 
@@ -172,7 +173,7 @@ def most_wrong(count: int) -> int:
 
 
 def _excess_ratios(residuals: Residuals, y: np.ndarray, aside: np.ndarray, apart: np.ndarray) -> np.ndarray:
-    """The scores of the points `aside` over the usual ones. `apart` ranks all points by distance from each."""
+    """The scores of the points `aside` over the usual ones. `apart` ranks all by distance from each."""
     scores, kept = residuals.scores, np.delete(np.arange(len(y)), aside)
     neighbours = apart[~np.isin(apart, aside)].reshape(len(aside), -1)[:, :_NEIGHBOURS]
     estimates = y[aside] - residuals.deviations[aside]

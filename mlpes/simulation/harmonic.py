@@ -73,8 +73,8 @@ def normal_modes(
         mode = int(np.where(unknown, errors, 0).argmax())
         raise FitError(
             f"the training data does not determine the frequencies here: mode {mode + 1} would be "
-            f"{modes.wavenumbers[mode]:.0f} +- {errors[mode]:.0f} cm-1. Add geometries scattered about this one, "
-            "and train again"
+            f"{modes.wavenumbers[mode]:.0f} +- {errors[mode]:.0f} cm-1. Add geometries scattered about "
+            "this one, and train again"
         )
     return replace(modes, surface_errors=errors)
 

@@ -109,8 +109,9 @@ class Calculator(BaseCalculator):
         if self.model.beyond_data(xyz)[0]:
             self._watching = False
             warnings.warn(
-                "this geometry lies outside the model's training data, so its energy and forces are a guess, or "
-                "a wall that keeps the molecule whole. Later geometries are not reported: model.outside tells",
+                "this geometry lies outside the model's training data, so its energy and forces are a "
+                "guess, or a wall that keeps the molecule whole. Later ones are not reported; see "
+                "model.outside",
                 stacklevel=4,
             )
 

@@ -94,7 +94,7 @@ def _shared_values(values: np.ndarray) -> np.ndarray:
 def _planes(
     values: np.ndarray, shared: list[np.ndarray], internals: Internals, symmetry: Symmetry
 ) -> list[np.ndarray]:
-    """The points with each inner value of each coordinate or of its symmetric images, and with two such values.
+    """The points with each inner value of a coordinate or its symmetric images, and with two of them.
 
     The errors of all single planes of one coordinate follow from nearly one number, the highest difference of
     its few values, and tuning can make that vanish by chance. Slabs of two planes test the next as well.
@@ -141,7 +141,7 @@ def _probes(xyz: np.ndarray, bonds: np.ndarray) -> np.ndarray:
     lengths = np.linalg.norm(vectors, axis=3, keepdims=True)
     units = vectors / lengths
     units = units @ best_rotation(units, units[0])
-    shares = random.uniform(0, 0.4, (3, _PROBES, 1, 1))
+    shares = random.uniform(0.1, 0.45, (3, _PROBES, 1, 1))
     shares[0] = 1 - shares[1] - shares[2]
     mixed = (shares * units).sum(axis=0)
     mixed *= (shares * lengths).sum(axis=0) / np.linalg.norm(mixed, axis=2, keepdims=True)
@@ -152,7 +152,7 @@ def _probes(xyz: np.ndarray, bonds: np.ndarray) -> np.ndarray:
 
 
 def _stretches(distances: np.ndarray, distinct: np.ndarray) -> list[np.ndarray]:
-    """Consecutive parts of the path along which the points lie, in whatever order they came; none if no path."""
+    """Consecutive parts of the path along which the points lie, in whatever order they came, if any."""
     if len(distinct) < _FEWEST_FRAMES:
         return []
     x = np.log(distances)
@@ -174,7 +174,7 @@ def _stretches(distances: np.ndarray, distinct: np.ndarray) -> list[np.ndarray]:
 
 
 def _walk(distances: np.ndarray) -> list[int]:
-    """The order in which Prim's method joins points: each is the closest to those before, so it follows a path."""
+    """The order in which Prim's method joins points: each is the closest to those before it."""
     order, gaps = [0], distances[0].copy()
     free = np.arange(len(distances)) > 0
     while free.any():

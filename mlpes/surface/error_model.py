@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class ErrorModel:
-    """Everything here is rebuilt from the level's examples on first use, since it is far larger than a model."""
+    """All of this is rebuilt from the level's examples on first use, being far larger than a model."""
 
     level: Level
     numbers: np.ndarray

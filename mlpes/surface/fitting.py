@@ -10,9 +10,7 @@ from typing import Any
 import numpy as np
 
 from mlpes.errors import InputError
-from mlpes.krr.matrices import distance_matrix
 from mlpes.krr.system import require_room
-from mlpes.molecules.bonds import pair_distances, spread_sample
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.unit_checks import with_verified_units
 from mlpes.molecules.units import conversion, energy_unit
@@ -23,15 +21,18 @@ from mlpes.surface.level import Examples
 from mlpes.surface.model import Surface
 from mlpes.surface.options import FitOptions
 from mlpes.surface.suspects import SuspectLabels, describe_suspects
+from mlpes.surface.tuning.pairing import looks_erratic
+from mlpes.surface.tuning.rough import rough_suspects
 
 _SAME_GEOMETRY = 6  # decimals, in Angstrom
-_GLANCE = 200  # points
 
 
 def fit(data: Dataset, options: FitOptions | None = None, **keywords: Any) -> Surface:
     """Learn a surface from all of `data`: the automatic model, unless the options select the classic one.
 
-    `keywords` are the fields of `FitOptions`.
+    `keywords` are the fields of `FitOptions`. The automatic model sets aside labels that the others
+    contradict, with a `SuspectLabels` warning. Labels that do not belong to their geometries at all, as after
+    a shift by one line, raise InputError.
     """
     return _announced(_fit(data, replace(options or FitOptions(), **keywords)))
 
@@ -44,8 +45,9 @@ def _fit(data: Dataset, options: FitOptions) -> Surface:
     require_room(len(data) + int(examples.sloped.sum()) * examples.freedom)
     require_consistent_gradients(numbers, examples, data)
     if options.classic:
-        if options.check_labels and not options.correction:
-            _require_paired(numbers, examples, data.unit, only_if_erratic=True)
+        # Screening takes longer than a small classic fit, so it waits for a hint or for `Surface.suspects`.
+        if options.check_labels and not options.correction and looks_erratic(examples):
+            rough_suspects(numbers, examples, data.unit)
         level, permutations, summary = fit_classic(numbers, examples, options, _lowest(examples))
     else:
         from mlpes.surface.automatic import fit_automatic  # loads scipy's optimisers
@@ -68,29 +70,6 @@ def _announced(surface: Surface) -> Surface:
     if surface.info["model"] == "automatic" and surface.suspects:
         warnings.warn(describe_suspects(surface.suspects, set_aside=True), SuspectLabels, stacklevel=3)
     return surface
-
-
-def _require_paired(
-    numbers: np.ndarray, examples: Examples, unit: str, only_if_erratic: bool = False
-) -> None:
-    """Refuse labels that do not belong to their geometries.
-
-    That takes longer than a small classic fit, so it can wait for a hint: that labels differ between nearest
-    neighbours over half as much as between any two points.
-    """
-    rows = spread_sample(np.arange(len(examples.xyz)), _GLANCE)
-    x, energies = 1 / pair_distances(examples.xyz[rows]), examples.energies[rows]
-    if only_if_erratic:
-        if len(examples.xyz) < max(20, 2 * examples.freedom * (examples.freedom + 3)):
-            return
-        nearest = (distance_matrix("squared", x) + np.diag(np.full(len(x), np.inf))).argmin(axis=1)
-        if np.median(np.abs(energies - energies[nearest])) <= 0.7 * np.median(
-            np.abs(energies - energies[:, None])
-        ):
-            return
-    from mlpes.surface.tuning.screening import rough_suspects
-
-    rough_suspects(numbers, examples, unit, correction=False)
 
 
 def fit_delta(levels: Sequence[Dataset], options: FitOptions | None = None, **keywords: Any) -> Surface:
@@ -116,7 +95,7 @@ def fit_delta(levels: Sequence[Dataset], options: FitOptions | None = None, **ke
     for number, (cheaper, level) in enumerate(pairwise(levels), 2):
         if options.check_labels:
             # A correction may be as erratic as noise, but the level's own labels may not.
-            _require_paired(level.numbers, _examples(level, replace(options, learn="values"))[0], level.unit)
+            rough_suspects(level.numbers, _examples(level, replace(options, learn="values"))[0], level.unit)
         chosen = replace(options if number == len(levels) else unsplit, correction=True, prior="mean")
         if options.classic:
             chosen = replace(

@@ -50,7 +50,7 @@ class Internals:
         return f"{kind} {'-'.join(self.site_names[site] for site in sites)}"
 
     def values(self, xyz: np.ndarray) -> np.ndarray:
-        """(n, coordinates) in Angstrom and radians. Dihedral angles have no sign, and are NaN if undefined."""
+        """(n, coordinates) in Angstrom and radians. Dihedral angles are unsigned, or NaN if undefined."""
         places, sizes = self.sites @ xyz, np.array([len(sites) for sites in self.tuples])
         values = np.empty((len(xyz), len(sizes)))
         for size in np.unique(sizes):

@@ -71,7 +71,7 @@ class Surface:
         for number, level in enumerate(self.levels):
             own = level.suspects
             if self.info["model"] != "automatic" and self.info.get("check_labels", True):
-                from mlpes.surface.tuning.screening import rough_suspects
+                from mlpes.surface.tuning.rough import rough_suspects
 
                 own = rough_suspects(
                     self.numbers, level.examples, self.unit, self.is_correction or number > 0
@@ -96,7 +96,7 @@ class Surface:
 
     @property
     def leave_one_out_errors(self) -> np.ndarray | None:
-        """As `held_out_errors`, but with each point left out singly, which flatters grids and trajectories."""
+        """As `held_out_errors`, but leaving points out singly, which flatters grids and trajectories."""
         last = self.levels[-1]
         if last.regression.held_out_errors is None:
             return None

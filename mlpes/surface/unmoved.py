@@ -121,7 +121,8 @@ def _relations(q: np.ndarray, changes: np.ndarray, internals: Internals, count: 
     found: dict[str, np.ndarray] = {}
     for name, c in candidates.items():
         size = c @ sensitivity @ c
-        # The median, since dihedral angles that must add up to a turn seem not to where one passes 180 degrees.
+        # The median, since dihedral angles that must add up to a turn seem not to where one passes 180
+        # degrees.
         if c @ covariance @ c < _STILL**2 * size and np.median((changes @ c) ** 2) > _INSENSITIVE**2 * (
             c @ c
         ):

@@ -6,8 +6,8 @@ coordinate is q = A x in theirs, its raising operator is the Bogoliubov transfor
     b+ = ((A + A^-T) a+ + (A - A^-T) a) / 2.
 
 Products of these, applied to the computed ground state and made orthonormal from the lowest up, are the
-normal-mode states. For a harmonic molecule they are its levels exactly. For a real one they bend with the well,
-so that a weight below 1 means mixing, and not merely that a bond is a Morse oscillator.
+normal-mode states. For a harmonic molecule they are its levels exactly. For a real one they bend with the
+well, so that a weight below 1 means mixing, and not merely that a bond is a Morse oscillator.
 """
 
 from collections.abc import Iterator, Sequence
@@ -86,7 +86,8 @@ class _Ladders:
     """The part of one group's basis that the levels use, and the ladder operators of its axes there.
 
     `members` are the group's functions in each pair, and `sizes` the pairs' largest coefficients. `widths`
-    are the axes' units of length. `softening` is how far an evenly spaced ladder overshoots the highest level.
+    are the axes' units of length. `softening` is how far an evenly spaced ladder overshoots the highest
+    level.
     """
 
     def __init__(self, group: Contracted, members: np.ndarray, sizes: np.ndarray):

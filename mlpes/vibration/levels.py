@@ -28,6 +28,8 @@ MOST_OUTSIDE = 0.03
 _ERROR_POINTS = (
     3000  # in the quadrature of a surface error, to which n points add 1 / sqrt(n) of a point's error
 )
+_MORE_DATA = "Train on more points, scattered over the energies that the levels reach, or with less noise"
+_NO_UNCERTAINTIES = "This model defines no uncertainties; use the Gaussian kernel or the automatic model"
 _HOPELESS = 30.0  # cm-1; with errors this large even the list of levels is in doubt
 
 
@@ -73,15 +75,16 @@ class Levels:
         found = []
         if count := int((self.errors > self.tolerance).sum()):
             found.append(
-                f"the basis limits {count} of {len(self)} levels: they did not converge to {self.tolerance:g} "
-                f"cm-1, and the worst may be off by {error_text(self.errors.max())}. Lower maxEnergy (max_energy), or "
-                "accept a larger tolerance"
+                f"the basis limits {count} of {len(self)} levels: they did not converge to "
+                f"{self.tolerance:g} cm-1, and the worst may be off by {error_text(self.errors.max())}. "
+                "Lower maxEnergy (max_energy), or accept a larger tolerance"
             )
         if count := int((self.surface_errors > self.surface_tolerance).sum()):
+            worst = self.surface_errors.max()
             found.append(
                 f"the surface limits {count} of {len(self)} levels: their surface errors exceed "
-                f"{self.surface_tolerance:g} cm-1, and reach {error_text(self.surface_errors.max())}. Train on more "
-                "geometries, scattered over the energies that the levels reach, or on less noisy energies"
+                f"{self.surface_tolerance:g} cm-1, and reach {error_text(worst)}. "
+                + (_MORE_DATA if np.isfinite(worst) else _NO_UNCERTAINTIES)
             )
         return found
 

@@ -121,7 +121,8 @@ def _normal_coordinates(
     nearest = np.abs(harmonic.wavenumbers[:, None] - [mode.wavenumber for mode in modes]).argmin(axis=1)
     quanta = np.eye(len(modes), dtype=int)[nearest]
     if isinstance(coordinates, Triatomic) and coordinates.linear:
-        # The cosine stands for both parts of the bend, and climbs two quanta at a time: odd ones need rotation.
+        # The cosine stands for both parts of the bend, and climbs two quanta at a time: odd ones need
+        # rotation.
         *_, bend, first, second = np.argsort(np.abs(harmonic.displacements[:, :, 2]).sum(axis=1))
         slopes = np.array([[*slopes[first, :2], 0], [*slopes[second, :2], 0], [0, 0, 1]])
         quanta = np.array([quanta[first], quanta[second], 2 * quanta[bend]])

@@ -25,7 +25,8 @@ _PARAMETERS = {
 }
 _INTERVAL = 1.96
 _HELD_OUT = {
-    "grid": "The points form a grid or cuts. Cross-validation holds out whole planes, and is scaled to the gaps between them.",
+    "grid": "The points form a grid or cuts. Cross-validation holds out whole planes, and is "
+    "scaled to the gaps between them.",
     "trajectory": "The points lie along a trajectory. Cross-validation holds out whole stretches of it.",
 }
 

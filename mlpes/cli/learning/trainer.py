@@ -69,8 +69,6 @@ class Trainer:
 
     def suspects(self, model: Any) -> list[Suspect]:
         """Those of the model that was fitted last, indexed as the files are."""
-        if self.points.molecules is None:
-            return []
         return [replace(one, index=int(self._rows[one.level][one.index])) for one in model.suspects]
 
     def _level_count(self) -> int:

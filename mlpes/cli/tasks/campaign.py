@@ -60,7 +60,7 @@ def campaign(run: Run) -> int | None:
     run.say(f"\nThe labels took {core_time(outcome.core_hours)}. Results are in {settings.work_dir}.")
     if outcome.problem:
         raise FitError(f"the last surface gives no levels: {outcome.problem}")
-    run.results["converged"] = result.ending == "converged"
+
     run.say(_verdict(result, changes[-1]))
     return 0 if result.ending == "converged" else 1
 
@@ -74,7 +74,8 @@ def _verdict(result: "CampaignResult", change: float | None) -> str:
     )
     if levels is not None:
         figures.append(
-            f"errors reach {levels.surface_errors.max():.2g} from the surface and {levels.errors.max():.2g} from the basis"
+            f"errors reach {levels.surface_errors.max():.2g} from the surface "
+            f"and {levels.errors.max():.2g} from the basis"
         )
     measured = f" ({'; '.join(figures)})"
     if result.ending == "converged":

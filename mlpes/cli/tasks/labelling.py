@@ -52,7 +52,8 @@ def make_grid(run: Run) -> None:
     comments = [f"estimate={energy:.1f} unit=cm-1{method.state.comment}" for energy in grid.estimates]
     write_xyz(run["XYZfileOut"], start.numbers, grid.data.xyz, comments, decimals=8)
     run.say(
-        f"Minimum of {formula(start.numbers, method.state.numbers[0])} by {method.title}: {grid.minimum_energy:.8f} hartree"
+        f"Minimum of {formula(start.numbers, method.state.numbers[0])} by {method.title}: "
+        f"{grid.minimum_energy:.8f} hartree"
     )
     rows = []
     for down, up in zip(grid.arms[::2], grid.arms[1::2]):
@@ -149,9 +150,7 @@ def label(run: Run) -> None:
         run.results["suspects"] = [suspect.counted_from_one() for suspect in found]
         run.say(f"{len(found)} labels are contradicted by their neighbours.")
         for one in found:
-            run.say(
-                f"  geometry {one.index + 1} lies {one.deviation:+,.1f} cm-1 from the surface through the others"
-            )
+            run.say(f"  geometry {one.index + 1} lies {one.deviation:+,.1f} cm-1 from what the others give")
 
 
 def _labelled_frame(geometries: Any, labels: Labels, index: int, state: ElectronicState) -> str:

@@ -70,6 +70,23 @@ class _Training:
         )
         self.layer_files = estimating.layer_files(run["nlayers"], label_stem) if "selfCorrect" in run else {}
 
+    @property
+    def _screens(self) -> bool:
+        """KREG without cross-validation is asked for its speed, so it checks its labels only on request."""
+        run, options = self.run, self.trainer.options
+        hurried = options.classic and run.get("crossValidate") is False and "checkLabels" not in run
+        return options.check_labels and self.points.molecules is not None and not hurried
+
+    def _require_unshifted(self, train: np.ndarray) -> None:
+        """The fit checks its own points, but a sample has lost the order of the file."""
+        points = self.points
+        if self._screens and points.labelled.all() and not np.array_equal(train, np.arange(len(points))):
+            from mlpes.surface.tuning.rough import require_unshifted
+
+            data = points.dataset(np.arange(len(points)))
+            if data.energies is not None:
+                require_unshifted(data.numbers, data.xyz, data.energies, data.unit)
+
     def perform(self, hold_out: bool) -> None:
         run, trainer = self.run, self.trainer
         if run.given("LOOtest") and (
@@ -86,6 +103,7 @@ class _Training:
         if "selfCorrect" in run and len(splits) == 1:
             lists |= self._layer_index_files(splits[0])
         side_files = estimating.claim_side_files(run, [*self.differences, *self.layer_files])
+        self._require_unshifted(splits[0].train)
         model, estimates, sets = test(splits)
         subsets.write_index_files(lists)
         subsets.write_geometries(run, "XYZtrainOut", trainer.chooser, splits[0].train)
@@ -99,17 +117,12 @@ class _Training:
     def _fit(self, split: Split, cross_validate: bool = False) -> Any:
         with progress("Training"):
             model = self.trainer.fit(split, cross_validate)
-        # KREG looks for suspects only when asked, and may refuse the labels then, so that comes before saving.
-        spared = (
-            self.trainer.options.classic
-            and self.run.get("crossValidate") is False
-            and "checkLabels" not in self.run
-        )
-        suspects = self.trainer.suspects(model) if self.trainer.options.check_labels and not spared else None
+        # KREG looks for suspects only when asked, and may refuse the labels then, so this precedes saving.
+        suspects = self.trainer.suspects(model) if self._screens else None
         if self.model_path:
             model.save(self.model_path)
         report_model(self.run, model)
-        if suspects is not None and self.points.molecules is not None:
+        if suspects is not None:
             report_suspects(self.run, suspects, set_aside=not self.trainer.options.classic)
         return model
 
@@ -190,8 +203,8 @@ class _Training:
                 parts.append((others, estimate(model, points, self.quantities, others)))
         else:
             report_model(run, model, "Model of the last fold")
-            if not self.trainer.options.classic:
-                report_suspects(run, self.trainer.suspects(model), set_aside=True)
+            if self._screens:
+                report_suspects(run, self.trainer.suspects(model), not self.trainer.options.classic)
         estimates = scattered(parts, len(points))
         report_outside(run, estimates)
         return model, estimates, [("cross_validation", estimates, pool)]

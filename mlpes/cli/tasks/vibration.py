@@ -78,8 +78,8 @@ def report_levels(
     comparison = None if reference is None else compare_levels(levels, reference)
     headers, rows = _table(levels, comparison, rounded=True)
     run.say(
-        f"\nZero-point energy: {levels.zero_point:.{_decimals(levels)[0]}f} cm-1, basis error {error_text(levels.errors[0])}, "
-        f"surface error {error_text(levels.surface_errors[0])}"
+        f"\nZero-point energy: {levels.zero_point:.{_decimals(levels)[0]}f} cm-1, "
+        f"basis error {error_text(levels.errors[0])}, surface error {error_text(levels.surface_errors[0])}"
     )
     counted = f"{len(levels)} levels" if len(levels) > 1 else "1 level"
     run.say(f"{counted} up to {levels.max_energy:g} cm-1, from {levels.basis_size} functions:")

@@ -56,9 +56,9 @@ class Hyperparameters:
 class Problem:
     """What is to be learned. `wavenumber` is 1 cm-1 in the labels' unit.
 
-    `repeats` gives for each point the first with its geometry; only those are tuned on, since the others would
-    pass for perfect predictions. Nor are the `suspects` and the `walls` of a screening. Errors at points before
-    `first_judged` do not count, and `groups` of points are held out together.
+    `repeats` gives for each point the first with its geometry; only those are tuned on, since the others
+    would pass for perfect predictions. Nor are the `suspects` and the `walls` of a screening. Errors at
+    points before `first_judged` do not count, and `groups` of points are held out together.
     """
 
     examples: Examples

@@ -56,7 +56,8 @@ def refined(
         return held_out_score(unpack(values), problem, rows, points)
 
     def loss(place: Place) -> float:
-        # Few points can be fitted by the choice itself, so there a move from the likeliest must earn its place.
+        # Few points can be fitted by the choice itself, so there a move from the likeliest must earn its
+        # place.
         moved = sum((step / width) ** 2 for step, width in zip(place, _WIDTHS))
         return score(limited(place)) * math.exp(min(_CAUTION * moved / points.rows, 50))
 

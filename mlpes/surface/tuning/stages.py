@@ -13,18 +13,16 @@ import numpy as np
 from mlpes.progress import Advance, progress
 from mlpes.surface.suspects import Suspect
 from mlpes.surface.tuning.likely import most_likely
+from mlpes.surface.tuning.pairing import refuse_shifted_labels, refuse_unrelated_labels
 from mlpes.surface.tuning.problem import LIKELIHOOD_ROWS, Hyperparameters, Problem
 from mlpes.surface.tuning.refining import held_out_score, refined
+from mlpes.surface.tuning.rough import robust_misfit, rough_guess
 from mlpes.surface.tuning.screening import (
     FINE_ROWS,
     ODD,
     POSSIBLE,
     ROUGH_ROWS,
     Screening,
-    refuse_shifted_labels,
-    refuse_unrelated_labels,
-    robust_misfit,
-    rough_guess,
     screen,
 )
 from mlpes.surface.tuning.walls import error_of_the_well, softened_noise
@@ -39,7 +37,7 @@ _SOFTER, _EXACT = 0.4, -27.0  # the second start's factor on the Morse exponents
 
 @dataclass(frozen=True, eq=False)
 class Tuned:
-    """The `chosen` hyperparameters, a factor on each point's ridge, and the labels that are not to be learned.
+    """The `chosen` hyperparameters, a factor on each point's ridge, and the labels not to be learned.
 
     `problem` is the one that was given, less those suspects.
     """
@@ -84,11 +82,13 @@ def _by_held_out_error(chosen: Hyperparameters, problem: Problem, advance: Advan
 def _likely_without_suspects(
     start: Hyperparameters, problem: Problem, advance: Advance
 ) -> tuple[Hyperparameters, Screening]:
-    """Tune and judge in turn. A model that has bent to wrong labels takes them for noise and shows only the
-    worst, so all that may be wrong are left out until they no longer matter, and only then is the verdict given.
+    """Tune and judge in turn.
+
+    A model that has bent to wrong labels takes them for noise and shows only the worst, so all that may be
+    wrong are left out until they no longer matter, and only then is the verdict given.
     """
+    refuse_shifted_labels(start, problem)
     chosen = rough_guess(start, problem)
-    refuse_shifted_labels(chosen, problem)
     cleared = problem = replace(problem, walls=np.flatnonzero(problem.very_high))
     for number in range(_MOST_TUNINGS):
         screening = screen(chosen, cleared, ROUGH_ROWS, POSSIBLE)

@@ -2,7 +2,8 @@
 
 Where atoms are pushed together, energies rise faster than a kernel that suits the well can follow, and a fit
 through them rings everywhere. They still say that there is a wall, so they are not dropped. Each is given a
-noise in proportion to its distance from the surface through the other points, as a Student-t likelihood would.
+noise in proportion to its distance from the surface through the other points, as a Student-t likelihood
+would.
 """
 
 from dataclasses import replace
@@ -21,7 +22,7 @@ _ROWS = 2000
 
 
 def softened_noise(chosen: Hyperparameters, problem: Problem, screening: Screening) -> np.ndarray:
-    """Factors on each point's ridge: for the walls, the smallest that leave the other points' errors alone."""
+    """Factors on each point's ridge: for the walls, the smallest that leave the others' errors alone."""
     noise, walls = problem.noise(chosen.growth), screening.walls
     if not len(walls):
         return noise
@@ -34,7 +35,7 @@ def softened_noise(chosen: Hyperparameters, problem: Problem, screening: Screeni
 
 
 def error_of_the_well(chosen: Hyperparameters, problem: Problem, noise: np.ndarray) -> float:
-    """The held-out error of the other points in a fit with the walls; a geometric mean, so that the bottom counts."""
+    """Held-out, of the other points in a fit with the walls; a geometric mean, so that the bottom counts."""
     others = problem.subset(_ROWS)
     rows = np.append(others, problem.walls[: len(others) // 3])
     points = replace(problem.examples, noise=noise)[rows].points(chosen.descriptor)
