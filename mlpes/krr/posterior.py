@@ -55,15 +55,17 @@ class Posterior:
             # Slopes leave the constant open, so only differences from the training points' mean are known.
             own = cross_matrix(self._terms, self._points.x, self._points.x).mean()
             self._anchor = own, self._whitened(self._points.x).mean(0)
-        self.held_out = self._hold_out(fit, points, errors, groups)
         used = fit.system.ridges < 1e-10 * IGNORED
-        nugget = fit.recipe.ridge if self._anchor is None else self._floor
+        surprises = self._factor.whiten(fit.recipe.centred(self._points)[1])[used]
+        if self._anchor is None or points.y.any():
+            self.held_out = self._hold_out(fit, points, errors, groups)
+        else:
+            # No value is known to hold out. The later slopes, each foreseen from those before, set the scale.
+            variances, last = self._variances(self._points.x), np.resize(surprises[::-1], len(kept))
+            self.held_out = HeldOut(kept, last * np.sqrt(np.maximum(variances, 0) + self._floor), variances)
+        nuggets = points.ridges(fit.recipe.ridge if self._anchor is None else self._floor, 0.0)[: len(points)]
         self._calibration = Calibration(
-            points.y,
-            points.ridges(nugget, 0.0)[: len(points)],
-            self.held_out,
-            self._factor.whiten(fit.recipe.centred(self._points)[1])[used] ** 2,
-            self._factor.diagonal[used] ** 2,
+            points.y, nuggets, self.held_out, surprises**2, self._factor.diagonal[used] ** 2
         )
         values = points.y[self.held_out.rows] + self.held_out.errors
         self.held_out_deviations = self._calibration.deviations(self.held_out.variances, values)

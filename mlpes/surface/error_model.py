@@ -43,27 +43,20 @@ class ErrorModel:
 
     def held_out_errors(self) -> np.ndarray | None:
         """Estimate - label at each example, from a fit that lacked what a new geometry would."""
-        errors = self.level.regression.held_out_errors
-        if errors is None or self.design.kind == "scattered" or not self.has_posterior:
-            return errors
-        return self._held_out[0]
-
-    def held_out_uncertainties(self) -> np.ndarray:
-        return self._held_out[1]
-
-    @cached_property
-    def _held_out(self) -> np.ndarray:
-        """Errors and their deviations. A point in several groups counts where it was hardest to predict."""
+        singly = self.level.regression.held_out_errors
+        if singly is None or self.design.kind == "scattered" or not self.has_posterior:
+            return singly
+        # A point in several groups counts where it was hardest to predict.
         found, deviations = self.posterior.held_out, self.posterior.held_out_deviations
-        order, both = np.argsort(deviations), np.full((2, len(self.level.examples.xyz)), np.nan)
-        both[:, found.rows[order]] = found.errors[order], deviations[order]
-        if self.design.probes is not None:
+        order, (errors, expected) = np.argsort(deviations), np.full((2, len(singly)), np.nan)
+        errors[found.rows[order]], expected[found.rows[order]] = found.errors[order], deviations[order]
+        ordinary = np.isfinite(errors) & ~very_high(self.level.examples.energies)
+        if self.design.probes is not None and ordinary.any():
             # New geometries lie in gaps half as wide as a missing plane leaves, but far from any cut.
-            x = self.level.descriptor.features(self.design.probes)
-            new = self.posterior.deviations(x, self.level.regression.predict(x))
-            ordinary = np.isfinite(both[1]) & ~very_high(self.level.examples.energies)
-            both[:, ordinary] *= np.sqrt(np.mean(new**2) / np.mean(both[1, ordinary] ** 2))
-        return both
+            new = self.posterior.deviations(*self._features_and_values(self.design.probes))
+            errors[ordinary] *= np.sqrt(np.mean(new**2) / np.mean(expected[ordinary] ** 2))
+        # In a sparse sample of a grid, the lonely points at the rim are harder than any plane.
+        return np.where(np.isnan(errors) | (np.abs(singly) > np.abs(errors)), singly, errors)
 
     def uncertainties(self, xyz: np.ndarray) -> np.ndarray:
         """Where the guard moves the energy, the move is part of the doubt."""

@@ -89,7 +89,7 @@ class Surface:
         """Estimate - label at each training point of the last level, as a new geometry would find it.
 
         Scattered points are left out singly, the planes of a grid and the stretches of a trajectory whole.
-        Points that were never held out, such as suspects and the corners of a grid, have NaN.
+        Points that were never held out, such as suspects, have NaN.
         """
         errors = self.error_models[-1].held_out_errors()
         return None if errors is None else self.levels[-1].among_given(errors)
@@ -102,11 +102,6 @@ class Surface:
             return None
         of_suspects = [-suspect.deviation * conversion("cm-1", self.unit) for suspect in last.suspects]
         return last.among_given(last.regression.held_out_errors, of_suspects)
-
-    @property
-    def held_out_uncertainties(self) -> np.ndarray:
-        """The standard deviations that go with `held_out_errors`."""
-        return self.levels[-1].among_given(self.error_models[-1].held_out_uncertainties())
 
     @cached_property
     def unmoved(self) -> "Unmoved":

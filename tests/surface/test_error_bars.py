@@ -1,5 +1,6 @@
 """Designs, directions that were never moved, and the errors of levels and frequencies."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -125,3 +126,12 @@ def test_cuts_do_not_determine_a_coupling():
     new = water_geometries(200, spread=0.05)
     errors = np.abs(model.energies(new) - water_energy(new) / HARTREE + 76)
     assert np.mean(errors < 1.96 * model.uncertainties(new)) > 0.85
+
+
+def test_a_model_of_gradients_alone_has_errors_of_its_own_size():
+    data, new = toy_data("formaldehyde", 8, gradients=True), toy_data("formaldehyde", 200, 1)
+    model = mlpes.fit(replace(data, energies=None))
+    offset = np.mean(model.energies(data.xyz) - data.energies)
+    ratios = np.abs(model.energies(new.xyz) - offset - new.energies) / model.uncertainties(new.xyz)
+    assert np.mean(ratios < 1.96) > 0.85
+    assert np.median(ratios) > 0.05

@@ -124,6 +124,12 @@ def test_labels_shifted_along_a_grid_or_shuffled_are_refused():
         mlpes.fit(replace(data, energies=np.random.default_rng(0).permutation(data.energies)))
 
 
+def test_one_geometry_with_many_energies_is_refused():
+    data = water(water_geometries(30))
+    with pytest.raises(InputError, match="most points repeat a geometry"):
+        mlpes.fit(replace(data, xyz=data.xyz[[0] * 30], unit="hartree"))
+
+
 def test_very_high_points_leave_the_well_alone():
     xyz, crushed = water_geometries(150), water_geometries(6, seed=1)
     crushed[:, 1] = crushed[:, 0] + 0.5 * (crushed[:, 1] - crushed[:, 0])

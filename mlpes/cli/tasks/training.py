@@ -145,7 +145,7 @@ class _Training:
         if len(test):
             sets.append(("test", estimates, test))
         elif cross_validate and model.held_out_errors is not None and points.values is not None:
-            known = ~np.isnan(model.held_out_errors)  # Large fits and grids hold out only some points.
+            known = ~np.isnan(model.held_out_errors)  # Large fits hold out only some points.
             sets.append(
                 ("cross_validation", self._held_out(model.held_out_errors, split.train), split.train[known])
             )

@@ -102,8 +102,11 @@ class Problem:
 
     @cached_property
     def candidates(self) -> np.ndarray:
-        """Those of `order` that tuning may use."""
-        return self.order[~np.isin(self.order, [*self.suspects, *self.walls])]
+        """The points that tuning may use, in that order. A repeat stands in for a point that is set aside."""
+        usable = np.delete(np.arange(len(self.repeats)), np.append(self.suspects, self.walls))[::-1]
+        first_usable = np.full(len(self.repeats), -1)
+        first_usable[self.repeats[usable]] = usable
+        return first_usable[self.order][first_usable[self.order] >= 0]
 
     @cached_property
     def very_high(self) -> np.ndarray:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mlpes.errors import InputError
 from mlpes.krr.cholesky import SingularKernel
 from mlpes.krr.layer import Recipe
 from mlpes.krr.outliers import Verdict, contradicted
@@ -85,6 +86,8 @@ def screen(chosen: Hyperparameters, problem: Problem, most_rows: int, bar: float
     amplitude = float(np.median(amplitudes)) if amplitudes else 0.0
     if not problem.values_ignored:
         _judge_repeats(problem, deviations, reasons, amplitude * np.sqrt(recipe.ridge * noise))
+    if list(reasons.values()).count("repeat") > len(noise) / 2:
+        raise InputError("most points repeat a geometry with another energy; are these the right geometries?")
     suspects = [
         Suspect(int(row), float(deviations[row] / problem.wavenumber), reason)
         for row, reason in sorted(reasons.items())
