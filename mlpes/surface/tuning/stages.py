@@ -25,7 +25,7 @@ from mlpes.surface.tuning.screening import (
     Screening,
     screen,
 )
-from mlpes.surface.tuning.walls import error_of_the_well, softened_noise
+from mlpes.surface.tuning.walls import AFFORDABLE_HARM, error_of_the_well, softened_noise
 
 _ORDER_ROWS, _REFINING_ROWS = 2000, 5000
 _NEGLIGIBLE = (0.06, 0.02)  # shares of the most relevant class's relevance, below which one may be dropped
@@ -55,15 +55,36 @@ def tune(start: Hyperparameters, problem: Problem) -> Tuned:
             return Tuned(chosen, problem, problem.noise(chosen.growth), [])
         chosen, screening = _likely_without_suspects(start, problem, advance)
         problem = screening.applied_to(problem)
-        chosen = _by_held_out_error(chosen, problem, advance)
-        rivals = [(chosen, softened_noise(chosen, problem, screening))]
-        if len(problem.walls) and _is_small(problem):
-            # The wall of a noise-free curve may be just as smooth as its well, and then it teaches much.
-            trusting = replace(problem, walls=problem.walls[:0])
-            other = _by_held_out_error(_likeliest(start, trusting, advance), trusting, advance)
-            rivals.append((other, problem.noise(other.growth)))
-            rivals.sort(key=lambda rival: error_of_the_well(rival[0], problem, rival[1]))
-    return Tuned(rivals[0][0], problem, rivals[0][1], screening.suspects)
+        if len(problem.walls):
+            chosen, noise = _with_walls(chosen, start, problem, screening, advance)
+        else:
+            chosen = _by_held_out_error(chosen, problem, advance)
+            noise = problem.noise(chosen.growth)
+    return Tuned(chosen, problem, noise, screening.suspects)
+
+
+def _with_walls(
+    likely: Hyperparameters, start: Hyperparameters, problem: Problem, screening: Screening, advance: Advance
+) -> tuple[Hyperparameters, np.ndarray]:
+    """Tune without the very high points and soften them, and also with them, since a smooth wall teaches much.
+
+    They are trusted unless that harms the well.
+    """
+    trusting = replace(problem, walls=problem.walls[:0])
+    if not _is_small(problem):  # Two tunings would take too long, so the likeliest model decides.
+        harmless = np.array_equal(softened_noise(likely, problem, screening), problem.noise(likely.growth))
+        chosen = _by_held_out_error(likely, trusting if harmless else problem, advance)
+        return chosen, problem.noise(chosen.growth) if harmless else softened_noise(
+            chosen, problem, screening
+        )
+    wary = _by_held_out_error(likely, problem, advance)
+    noise = softened_noise(wary, problem, screening)
+    bold = _by_held_out_error(_likeliest(start, trusting, advance), trusting, advance)
+    errors = (
+        error_of_the_well(bold, problem, problem.noise(bold.growth)),
+        error_of_the_well(wary, problem, noise),
+    )
+    return (bold, problem.noise(bold.growth)) if errors[0] <= AFFORDABLE_HARM * errors[1] else (wary, noise)
 
 
 def _is_small(problem: Problem) -> bool:
