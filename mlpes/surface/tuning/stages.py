@@ -25,11 +25,12 @@ from mlpes.surface.tuning.screening import (
     Screening,
     screen,
 )
-from mlpes.surface.tuning.walls import AFFORDABLE_HARM, error_of_the_well, softened_noise
+from mlpes.surface.tuning.walls import error_of_the_well, softened_noise
 
 _ORDER_ROWS, _REFINING_ROWS = 2000, 5000
 _NEGLIGIBLE = (0.06, 0.02)  # shares of the most relevant class's relevance, below which one may be dropped
 _AFFORDABLE = 1.04  # times the held-out error with all classes, that fewer and therefore faster ones may have
+_AFFORDABLE_HARM = 1.15  # to the errors in the well, for which very high points may be fitted exactly
 _MOST_TUNINGS = 4
 _FEWEST_FOR_STARTS, _SEVERAL_STARTS_ROWS = 12, 250
 _SOFTER, _EXACT = 0.4, -27.0  # the second start's factor on the Morse exponents, and its log ridge
@@ -66,25 +67,15 @@ def tune(start: Hyperparameters, problem: Problem) -> Tuned:
 def _with_walls(
     likely: Hyperparameters, start: Hyperparameters, problem: Problem, screening: Screening, advance: Advance
 ) -> tuple[Hyperparameters, np.ndarray]:
-    """Tune without the very high points and soften them, and also with them, since a smooth wall teaches much.
-
-    They are trusted unless that harms the well.
-    """
-    trusting = replace(problem, walls=problem.walls[:0])
-    if not _is_small(problem):  # Two tunings would take too long, so the likeliest model decides.
-        harmless = np.array_equal(softened_noise(likely, problem, screening), problem.noise(likely.growth))
-        chosen = _by_held_out_error(likely, trusting if harmless else problem, advance)
-        return chosen, problem.noise(chosen.growth) if harmless else softened_noise(
-            chosen, problem, screening
-        )
+    """Tune without the very high points and soften them, and also with them: a smooth wall teaches much."""
     wary = _by_held_out_error(likely, problem, advance)
-    noise = softened_noise(wary, problem, screening)
-    bold = _by_held_out_error(_likeliest(start, trusting, advance), trusting, advance)
-    errors = (
-        error_of_the_well(bold, problem, problem.noise(bold.growth)),
-        error_of_the_well(wary, problem, noise),
-    )
-    return (bold, problem.noise(bold.growth)) if errors[0] <= AFFORDABLE_HARM * errors[1] else (wary, noise)
+    softened = softened_noise(wary, problem, screening)
+    trusting = replace(problem, walls=problem.walls[:0])
+    bold = _likeliest(start, trusting, advance) if _is_small(problem) else likely
+    bold = _by_held_out_error(bold, trusting, advance)
+    plain = problem.noise(bold.growth)
+    harm = error_of_the_well(bold, problem, plain) / error_of_the_well(wary, problem, softened)
+    return (bold, plain) if harm <= _AFFORDABLE_HARM else (wary, softened)
 
 
 def _is_small(problem: Problem) -> bool:

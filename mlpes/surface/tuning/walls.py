@@ -17,9 +17,7 @@ from mlpes.surface.tuning.screening import Screening
 from mlpes.threads import blas_for
 
 _SHARES = (0.0, 1e-3, 1e-2, 0.1, 1.0, 10.0)  # of that distance, which the noise's deviation may be
-AFFORDABLE_HARM = (
-    1.2  # times the least held-out error of the other points; a wall that is right is worth that
-)
+_AS_GOOD = 1.03  # times the least held-out error of the other points
 _ROWS = 2000
 
 
@@ -32,7 +30,7 @@ def softened_noise(chosen: Hyperparameters, problem: Problem, screening: Screeni
     whole = np.zeros(len(noise))
     whole[walls] = (screening.deviations[walls] / screening.amplitude) ** 2 / max(recipe.ridge, 1e-16)
     errors = [error_of_the_well(chosen, problem, noise + share**2 * whole) for share in _SHARES]
-    share = next(share for share, error in zip(_SHARES, errors) if error <= AFFORDABLE_HARM * min(errors))
+    share = next(share for share, error in zip(_SHARES, errors) if error <= _AS_GOOD * min(errors))
     return noise + share**2 * whole
 
 
