@@ -21,6 +21,10 @@ _LEAST_FOR_TRENDS, _LEAST_FOR_SLOPE = 30, 150  # held-out points
 _PULL = 0.5  # towards the trend of the mean errors, which steadies that of the largest in small sets
 _FEW_POINTS = 8.0  # n points give a factor of exp(8 / n): hyperparameters can fit so few by themselves
 _FEW_GROUPS = 3.0  # likewise, since the errors within a group rise and fall together
+# A scale that rests on few groups or points is itself uncertain, which fattens the tails as in Student's t. A
+# 95 % interval hardly feels that, but a single result that must hold at four deviations does: its `tail`
+# factor.
+_TAIL = 6.0
 _NUGGET_BANDS = 8
 _FAR = (
     1.0,
@@ -80,6 +84,7 @@ class Calibration:
         )
         self._trend[1:] += _FEW_POINTS / len(labels) - np.log(_NORMAL_QUANTILE)
         self._trend[1:] += _FEW_GROUPS / (held_out.groups + 2) if held_out.groups else 0.0
+        self.tail = np.exp(_TAIL / ((held_out.groups or len(labels)) + 2))
         self._usual = np.log(np.quantile(expected, 0.9))
         grid = self._usual + np.arange(0.0, 40.0)
         nearness = np.exp(-np.abs(grid[:, None] - np.log(variances)) / _ALIKE)

@@ -98,7 +98,8 @@ class Posterior:
     def variances_of_sums(self, x: np.ndarray, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The variance of weights[:, k] . f(x) for each k. Noise belongs to labels, and is no part of f."""
         matrix = self._covariances(x)
-        weights = weights * self._calibration.factors(matrix.diagonal(), values)[:, None]
+        factors = self._calibration.tail * self._calibration.factors(matrix.diagonal(), values)
+        weights = weights * factors[:, None]
         rounding = 0.01 * self._floor * (weights**2).sum(axis=0)
         return np.maximum(np.einsum("ik,ik->k", weights, matrix @ weights), rounding)
 
