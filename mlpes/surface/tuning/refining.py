@@ -12,7 +12,7 @@ from mlpes.krr.points import Points
 from mlpes.krr.search import pattern_search
 from mlpes.krr.validation import groups_among
 from mlpes.progress import Advance
-from mlpes.surface.tuning.problem import Hyperparameters, Problem
+from mlpes.surface.tuning.problem import LIKELIHOOD_ROWS, Hyperparameters, Problem
 from mlpes.threads import blas_for
 
 _ORDERS = (2, 3, 5, 8)  # of the Matern kernel; Hessians need at least 2
@@ -32,6 +32,8 @@ def refined(
     points = problem.examples[rows].points(start.descriptor)
     if len(points) < 5:
         return start
+
+    caution = _CAUTION * max(1 / points.rows - 1 / LIKELIHOOD_ROWS, 0.0)
 
     def limited(place: Place) -> Place:
         scale, ridge, slope_ridge, growth, order = place
@@ -59,7 +61,7 @@ def refined(
         # Few points can be fitted by the choice itself, so there a move from the likeliest must earn its
         # place.
         moved = sum((step / width) ** 2 for step, width in zip(place, _WIDTHS))
-        return score(limited(place)) * math.exp(min(_CAUTION * moved / points.rows, 50))
+        return score(limited(place)) * math.exp(min(caution * moved, 50))
 
     place: Place = (0.0,) * 5
     while not math.isfinite(loss(place)) and place[0] < 5:
