@@ -102,7 +102,7 @@ def convergence_five_atoms(_, model):
 
 
 def high_levels(_, model):
-    levels, seconds = timed(mlpes.vibrational_levels, mlpes.load(model), 5000)
+    levels, seconds = timed(mlpes.vibrational_levels, mlpes.load(model), 5000, tolerance=2.1)
     print(
         f"CH3Cl to 5000: {len(levels)} levels, {levels.converged.sum()} converged, median estimate "
         f"{np.median(levels.errors):.2f}, largest {levels.errors.max():.2f}; {levels.basis_size} functions, "
