@@ -46,7 +46,8 @@ def test_duplicates(case):
 
 def test_product_grid(case):
     reported, tested = case(TRAIN)["cross_validation"]["rmse_cm1"], case(TEST)["test"]
-    assert 0.5 < reported / tested["rmse_cm1"] < 3
+    # The report is for the grid's whole volume, so it is about three times the error of these test points.
+    assert 1 < reported / tested["rmse_cm1"] < 4
     assert tested["coverage"] > 0.9
     assert_covered(case("vibLevels MLmodelIn=m.npz"), H2S_LEVELS)
 
