@@ -39,6 +39,11 @@ def cross_matrix(terms: Sequence[Term], x: np.ndarray, z: np.ndarray) -> np.ndar
     return out
 
 
+def remoteness(terms: Sequence[Term], x: np.ndarray, z: np.ndarray) -> np.ndarray:
+    """k(z, z) - 2 k(x, z), which ranks the `z` by their distance from each x in the kernel's own measure."""
+    return sum(term.own_values(z) for term in terms) - 2 * cross_matrix(terms, x, z)
+
+
 def add_term(term: Term, x: np.ndarray, z: np.ndarray, out: np.ndarray, lower: bool) -> None:
     """Add one term to the leading rows and columns of `out`, or only to their `lower` triangle."""
     x, z = np.require(x, float, ("C", "W")), np.require(z, float, ("C", "W"))

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mlpes.krr.layer import Recipe
-from mlpes.krr.matrices import cross_matrix
+from mlpes.krr.matrices import remoteness
 from mlpes.krr.points import Points
 from mlpes.krr.system import IGNORED, factorise
 
@@ -152,8 +152,7 @@ def contradicted(
     """
     pursuit = Pursuit(recipe, points)
     aside = pursuit.candidates(most_wrong(len(points)), barred)[0]
-    own = sum(term.own_values(points.x) for term in recipe.terms)
-    apart = np.argsort(own - 2 * cross_matrix(recipe.terms, points.x[aside], points.x), axis=1)
+    apart = np.argsort(remoteness(recipe.terms, points.x[aside], points.x), axis=1)
     residuals, ratios = pursuit.residuals(aside), np.empty(0)
     for share in (0.5, 1.0):
         while len(aside):

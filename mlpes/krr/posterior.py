@@ -14,7 +14,7 @@ from mlpes.errors import FitError
 from mlpes.krr.calibration import Calibration, HeldOut
 from mlpes.krr.cholesky import Cholesky
 from mlpes.krr.layer import Fit, Recipe, fit_stably
-from mlpes.krr.matrices import cross_matrix
+from mlpes.krr.matrices import cross_matrix, remoteness
 from mlpes.krr.points import Points
 from mlpes.krr.system import IGNORED, cross_rows
 from mlpes.krr.validation import groups_among
@@ -105,8 +105,7 @@ class Posterior:
 
     def nearest(self, x: np.ndarray) -> np.ndarray:
         """For each of `x`, the training point that is closest in the kernel's own measure."""
-        own = sum(term.own_values(self._points.x) for term in self._terms)
-        return self.kept[(own - 2 * cross_matrix(self._terms, x, self._points.x)).argmin(axis=1)]
+        return self.kept[remoteness(self._terms, x, self._points.x).argmin(axis=1)]
 
     def _covariances(self, x: np.ndarray) -> np.ndarray:
         prior, whitened = cross_matrix(self._terms, x, x), self._whitened(x)

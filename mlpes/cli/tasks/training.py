@@ -144,11 +144,9 @@ class _Training:
         sets: list[Judged] = [("training", estimates, self._learned(model, split.train))]
         if len(test):
             sets.append(("test", estimates, test))
-        elif cross_validate and model.held_out_errors is not None and points.values is not None:
-            known = ~np.isnan(model.held_out_errors)  # Large fits hold out only some points.
-            sets.append(
-                ("cross_validation", self._held_out(model.held_out_errors, split.train), split.train[known])
-            )
+        elif cross_validate and points.values is not None and (errors := model.held_out_errors) is not None:
+            known = ~np.isnan(errors)  # Large fits hold out only some points.
+            sets.append(("cross_validation", self._held_out(errors, split.train), split.train[known]))
             if points.molecules is not None:
                 report_design(run, model)
             if self.trainer.baselines:
