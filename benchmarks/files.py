@@ -13,7 +13,7 @@ from tempfile import TemporaryDirectory
 import ase.io
 
 import mlpes
-from mlpes.molecules.symmetry import find_symmetry
+from mlpes.geometry.exchanges import find_symmetry
 from mlpes.molecules.writing import write_gradients, write_values, write_xyz
 
 GRID = Path(mlpes.__file__).parent / "data" / "ch3cl.xyz.gz"

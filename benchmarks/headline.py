@@ -17,9 +17,9 @@ import numpy as np
 from processes import MLPES, measure, timed
 
 import mlpes
-from mlpes.archive import read_archive
 from mlpes.molecules.units import conversion
 from mlpes.molecules.writing import write_values, write_xyz
+from mlpes.runtime.archive import read_archive
 
 WAVENUMBERS = conversion("hartree", "cm-1")
 KREG = "molDescrType=permuted permInvNuclei=3-4-5 permInvKernel"

@@ -19,8 +19,8 @@ import numpy as np
 from trials import DESIGNS, SPOILAGES, TO_HARTREE, analytic_molecules, make_trial, random_diatomic
 
 import mlpes
+from mlpes.geometry.exchanges import find_symmetry
 from mlpes.molecules.reading import read_geometries
-from mlpes.molecules.symmetry import find_symmetry
 from mlpes.molecules.units import conversion
 
 NAMES = ("H2S", "H2O", "HCN", "H3+", "H2CO", "diatomic")

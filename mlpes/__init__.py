@@ -9,9 +9,9 @@ __version__ = "0.1.0"
 _HOMES = {
     "Calculator": "surface.calculator",
     "Dataset": "molecules.dataset",
-    "FitError": "errors",
-    "InputError": "errors",
-    "MlpesError": "errors",
+    "FitError": "runtime.errors",
+    "InputError": "runtime.errors",
+    "MlpesError": "runtime.errors",
     "export_model": "surface.export.source",
     "fit": "surface.fitting",
     "fit_cost": "cost.fitting",
@@ -25,8 +25,8 @@ _HOMES = {
     "run_campaign": "campaign.workflow",
     "run_commands": "scheduler.commands",
     "sample": "sampling.choosing",
-    "set_device": "device",
-    "set_threads": "threads",
+    "set_device": "runtime.device",
+    "set_threads": "runtime.threads",
     "vibrational_levels": "vibration.levels",
 }
 __all__ = list(_HOMES)

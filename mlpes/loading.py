@@ -3,9 +3,9 @@
 from importlib import import_module
 from typing import Any
 
-from mlpes.archive import read_archive
-from mlpes.errors import InputError
-from mlpes.files import FilePath
+from mlpes.runtime.archive import read_archive
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath
 
 _KINDS = {
     "surface": ("surface.model", "Surface"),

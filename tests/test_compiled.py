@@ -2,7 +2,7 @@ import os
 import subprocess
 import sys
 
-CALLEE = "from mlpes.compiled import inner\n\n@inner\ndef value():\n    return {}\n"
+CALLEE = "from mlpes.runtime.compiled import inner\n\n@inner\ndef value():\n    return {}\n"
 CALLER = CALLEE.replace("inner", "compiled").replace("def value", "def loop").format("value()")
 CALLER = "from callee import value\n" + CALLER
 RUN = "import caller; print(caller.loop(), len(caller.loop.stats.cache_hits))"

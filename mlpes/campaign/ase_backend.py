@@ -16,10 +16,10 @@ import numpy as np
 
 from mlpes.campaign.imports import imported_files, loaded_files, module_files
 from mlpes.campaign.method import Calculate, Method, file_digest
-from mlpes.errors import InputError
-from mlpes.files import FilePath
 from mlpes.molecules.electrons import ElectronicState
 from mlpes.molecules.units import conversion
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath
 from mlpes.scheduler.records import Record
 
 # What calculators call the spin among their parameters, and how far that lies above the unpaired electrons.

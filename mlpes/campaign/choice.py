@@ -11,8 +11,8 @@ from mlpes.campaign.method import Method
 from mlpes.campaign.program_backend import program_method
 from mlpes.campaign.programs import KNOWN_PROGRAMS, TEMPLATES
 from mlpes.campaign.pyscf_backend import pyscf_method, split_level
-from mlpes.errors import InputError
-from mlpes.files import FilePath
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath
 
 _PROGRAM_ARGUMENTS = {
     "template": "template",

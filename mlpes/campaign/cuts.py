@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mlpes.campaign.zmatrix import Coordinate, ZMatrix
-from mlpes.errors import FitError
+from mlpes.runtime.errors import FitError
 
 Energies = Callable[[np.ndarray], np.ndarray]  # (n, atoms, 3) -> cm-1, NaN where a calculation failed
 

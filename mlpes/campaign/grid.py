@@ -9,12 +9,12 @@ import numpy as np
 from mlpes.campaign.cuts import Arm, Energies, Minimum, arm_geometries, invert, minimise, scan
 from mlpes.campaign.labelling import label
 from mlpes.campaign.method import Method
-from mlpes.errors import FitError, InputError
-from mlpes.files import FilePath
-from mlpes.memory import require_memory
 from mlpes.molecules.bonds import pair_distances
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.units import conversion
+from mlpes.runtime.errors import FitError, InputError
+from mlpes.runtime.files import FilePath
+from mlpes.runtime.memory import require_memory
 from mlpes.scheduler.local import Local
 from mlpes.scheduler.work import Engine
 from mlpes.surface.suspects import SuspectLabels

@@ -11,10 +11,10 @@ import numpy as np
 from mlpes.campaign.method import Method, decode_geometry, encode_geometry
 from mlpes.campaign.pyscf_backend import pyscf_method
 from mlpes.cost.molecules import as_molecules
-from mlpes.errors import InputError
-from mlpes.files import FilePath
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.electrons import ElectronicState, states_of
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath
 from mlpes.scheduler.local import Local
 from mlpes.scheduler.plan import UPPER_LEVEL, Task
 from mlpes.scheduler.records import digest, open_folder, results_in, task_key

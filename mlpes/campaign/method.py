@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from mlpes.errors import MlpesError
 from mlpes.molecules.electrons import ElectronicState, check_electrons
+from mlpes.runtime.errors import MlpesError
 from mlpes.scheduler.records import Record, digest
 from mlpes.scheduler.work import TASK_MEMORY, Interruption, Performer, TaskFailure
 

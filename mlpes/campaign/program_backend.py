@@ -15,12 +15,12 @@ import numpy as np
 from mlpes.campaign.imports import imported_files
 from mlpes.campaign.method import DECIMALS, Calculate, Method, decode_geometry, file_digest, task_memory
 from mlpes.campaign.programs import KNOWN_PROGRAMS
-from mlpes.errors import InputError
-from mlpes.files import FilePath
 from mlpes.molecules.electrons import ElectronicState
 from mlpes.molecules.elements import SYMBOLS, formula
 from mlpes.molecules.text import quoted, read_lines, to_number
 from mlpes.molecules.units import conversion, energy_unit
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath
 from mlpes.scheduler.records import Record
 from mlpes.scheduler.shell import run_shell
 from mlpes.scheduler.work import TaskFailure, last_lines

@@ -9,8 +9,8 @@ import numpy as np
 
 from mlpes.campaign.method import Calculate, Method, decode_geometry, task_memory
 from mlpes.campaign.pyscf_names import free_atom, functional, is_relativistic
-from mlpes.errors import InputError
 from mlpes.molecules.electrons import ElectronicState
+from mlpes.runtime.errors import InputError
 from mlpes.scheduler.records import Record
 from mlpes.scheduler.work import TaskFailure
 

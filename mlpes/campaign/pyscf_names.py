@@ -5,7 +5,7 @@ import re
 import warnings
 from typing import Any
 
-from mlpes.errors import InputError
+from mlpes.runtime.errors import InputError
 
 # Contracted or optimised for a scalar-relativistic Hamiltonian. PySCF's "ano" is ANO-RCC.
 _RELATIVISTIC = re.compile(r"dk|x2c|anorcc|^ano$|^anor\d|dyall|faegre")

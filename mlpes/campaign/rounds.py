@@ -16,8 +16,8 @@ from mlpes.campaign.growth import Targets, best_additions
 from mlpes.campaign.labelling import Calculations, core_time
 from mlpes.campaign.settings import Campaign
 from mlpes.campaign.study import Outcome, Round, Study
-from mlpes.errors import FitError, InputError
 from mlpes.molecules.units import conversion
+from mlpes.runtime.errors import FitError, InputError
 from mlpes.sampling.balanced import balanced
 from mlpes.surface.model import Surface
 

@@ -13,15 +13,15 @@ from mlpes.campaign.choice import choose_method
 from mlpes.campaign.method import Method
 from mlpes.campaign.programs import KNOWN_PROGRAMS
 from mlpes.campaign.yamlfile import Entry, read_yaml
-from mlpes.errors import InputError
-from mlpes.files import FilePath
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.electrons import ElectronicState, state_in_file
 from mlpes.molecules.reading import read_geometries
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath
+from mlpes.runtime.threads import thread_count
 from mlpes.scheduler.engines import ENGINE_ARGUMENTS, Local, Slurm
 from mlpes.scheduler.sbatch import split_options
 from mlpes.scheduler.work import Engine
-from mlpes.threads import thread_count
 
 FEWEST_POINTS = 10
 _CORES_ON_A_LOGIN_NODE = 4

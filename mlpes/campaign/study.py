@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from mlpes.archive import read_archive, write_archive
 from mlpes.campaign.grid import make_grid
 from mlpes.campaign.growth import Targets
 from mlpes.campaign.labelling import Calculations, review_results
 from mlpes.campaign.method import DECIMALS
 from mlpes.campaign.settings import Campaign
 from mlpes.molecules.dataset import Dataset
+from mlpes.runtime.archive import read_archive, write_archive
 from mlpes.scheduler.records import digest, open_folder, read_json, write_json
 from mlpes.surface.model import Surface
 

@@ -13,9 +13,9 @@ import numpy as np
 from mlpes.campaign.rounds import Ending, NoLevels, Rounds
 from mlpes.campaign.settings import Campaign, is_result_name, read_campaign
 from mlpes.campaign.study import Study
-from mlpes.errors import InputError
-from mlpes.files import FilePath, atomic_write
 from mlpes.molecules.writing import write_text, write_xyz
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath, atomic_write
 from mlpes.scheduler.records import locked, open_folder
 from mlpes.surface.model import Surface
 

@@ -13,9 +13,9 @@ import yaml
 
 from mlpes.cost.durations import parse_duration
 from mlpes.cost.sizes import parse_memory
-from mlpes.errors import InputError
-from mlpes.files import FilePath
 from mlpes.molecules.text import quoted, read_lines, to_number
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath
 
 _DEEPEST = 20
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from mlpes.cli.run import Run
-from mlpes.errors import InputError
+from mlpes.runtime.errors import InputError
 
 _OPTIONS = {"length_unit": "XYZunit", "atoms": "atoms", "zmatrix": "Zmatrix", "columns": "Xcolumns"}
 

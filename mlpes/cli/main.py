@@ -10,8 +10,8 @@ from typing import Any
 import mlpes
 from mlpes.cli.parsing import parse
 from mlpes.cli.run import Run
-from mlpes.errors import MlpesError
-from mlpes.files import atomic_write
+from mlpes.runtime.errors import MlpesError
+from mlpes.runtime.files import atomic_write
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -68,7 +68,7 @@ def _execute(run: Run) -> int:
     module, _, function = run.task.function.partition(":")
     with announcing(run):
         if run["device"] == "gpu":
-            import_module("mlpes.device").set_device("gpu")
+            import_module("mlpes.runtime.device").set_device("gpu")
         if "nthreads" in run:
             _limit_threads(run["nthreads"])
         status = getattr(import_module(f"mlpes.cli.tasks.{module}"), function)(run)

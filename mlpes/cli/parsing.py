@@ -9,7 +9,7 @@ from mlpes.cli.declare import FLAG, Keyword, Task
 from mlpes.cli.run import Run
 from mlpes.cli.table import all_keywords, keywords_of, tasks
 from mlpes.cli.tokens import Token, argument_tokens, file_tokens
-from mlpes.errors import InputError
+from mlpes.runtime.errors import InputError
 
 
 def parse(arguments: Sequence[str]) -> Run:

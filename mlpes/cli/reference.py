@@ -7,7 +7,7 @@ from mlpes.cli import foreign
 from mlpes.cli.declare import FLAG, Group, Keyword, Task
 from mlpes.cli.keywords.common import EVERY_TASK
 from mlpes.cli.table import all_keywords, examples, keywords_of, tasks
-from mlpes.errors import InputError
+from mlpes.runtime.errors import InputError
 
 _USAGE = """\
 usage: mlpes FILE [KEYWORD ...]     run an input file; keywords after it override the file's

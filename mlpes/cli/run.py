@@ -10,8 +10,8 @@ from mlpes.cli import side_files
 from mlpes.cli.declare import FLAG, Task
 from mlpes.cli.table import keywords_of
 from mlpes.cli.tokens import Token
-from mlpes.errors import InputError
-from mlpes.files import FilePath, atomic_write
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath, atomic_write
 
 
 def _identity(path: FilePath) -> object:

@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Iterable
 
-from mlpes.files import FilePath, atomic_write
+from mlpes.runtime.files import FilePath, atomic_write
 
 RECORD = ".mlpes-side-files"  # in the current folder: a line of checksum and name for each
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from mlpes.cli.run import Run
-from mlpes.progress import Advance, set_display
+from mlpes.runtime.progress import Advance, set_display
 
 _PATIENCE = 1.0  # Seconds of work before a bar appears; quick runs never import rich.
 

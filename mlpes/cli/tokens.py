@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mlpes.errors import InputError
+from mlpes.runtime.errors import InputError
 
 _SPACE = r"[^\S\n]*"
 _PIECE = r"""(?:\([^()\n]*\)|\[[^\]\n]*\]|,[^\S\n]+(?=[-+.\d])|[^\s#])"""

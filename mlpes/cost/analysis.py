@@ -9,8 +9,8 @@ from scipy.linalg import eigh
 
 from mlpes.cost.fitting import fit_cost
 from mlpes.cost.molecules import as_molecules
-from mlpes.errors import InputError
-from mlpes.progress import progress
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.progress import progress
 
 
 def relative_error(estimates: np.ndarray, costs: np.ndarray) -> float:

@@ -19,7 +19,7 @@ from mlpes.krr.likelihood import misfit
 from mlpes.krr.matrices import kernel_matrix
 from mlpes.krr.points import Points
 from mlpes.krr.term import Term
-from mlpes.threads import run_chunks, serial_blas
+from mlpes.runtime.threads import run_chunks, serial_blas
 
 _KERNEL = Kernel("matern", nn=1)
 _FEWEST_FOR_KERNEL = 8

@@ -5,7 +5,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from mlpes.cost.molecules import Molecules
-from mlpes.memory import require_memory
+from mlpes.runtime.memory import require_memory
 
 
 def largest_counts(*groups: Molecules) -> dict[int, int]:

@@ -10,11 +10,11 @@ import numpy as np
 
 from mlpes.cost.durations import TIME_UNITS, parse_duration
 from mlpes.cost.sizes import megabytes_in
-from mlpes.errors import InputError
-from mlpes.files import FilePath
-from mlpes.memory import MEGABYTE
 from mlpes.molecules.tables import read_table
 from mlpes.molecules.text import quoted, refuse_unclear_commas, to_number
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath
+from mlpes.runtime.memory import MEGABYTE
 
 Place = tuple[FilePath, int]
 

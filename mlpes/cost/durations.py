@@ -3,7 +3,7 @@
 import math
 import re
 
-from mlpes.errors import InputError
+from mlpes.runtime.errors import InputError
 
 _CLOCK = re.compile(r"(?:(\d+)-)?(\d+)(?::([0-5]\d))?(?::([0-5]\d))?([.,]\d+)?", re.ASCII)
 _WITH_UNIT = re.compile(r"(\d+\.?\d*(?:e[-+]?\d+)?|\.\d+)\s*([a-z]*)\s*", re.ASCII)

@@ -12,11 +12,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import blas, eigh
 
-from mlpes.compiled import inner_sum
 from mlpes.cost.molecules import Molecules
 from mlpes.krr.radial import exp_negative
-from mlpes.memory import require_memory
-from mlpes.threads import run_chunks, serial_blas
+from mlpes.runtime.compiled import inner_sum
+from mlpes.runtime.memory import require_memory
+from mlpes.runtime.threads import run_chunks, serial_blas
 
 _CUTOFF = 5.0  # Angstrom
 _WIDTH = 0.2  # Angstrom

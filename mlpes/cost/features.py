@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlpes.compiled import inner
 from mlpes.cost.molecules import Molecules
 from mlpes.molecules.elements import COVALENT_RADII
+from mlpes.runtime.compiled import inner
 
 _NEAREST, _STEP, _BINS = 0.8, 0.1, 28  # a histogram's bins lie at 0.8 exp(0.1 k) Angstrom
 _FINE = 8  # parts of a bin

@@ -10,7 +10,7 @@ from mlpes.cost.automatic import Automatic, fit_automatic
 from mlpes.cost.model import CostModel
 from mlpes.cost.molecules import as_molecules
 from mlpes.cost.paper import PaperModel, fit_paper
-from mlpes.errors import InputError
+from mlpes.runtime.errors import InputError
 
 MODELS = ("auto", "bob", "fchl")
 

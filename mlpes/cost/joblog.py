@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from mlpes.cost.columns import Column, cost_column, name_spelling
-from mlpes.errors import InputError
+from mlpes.runtime.errors import InputError
 
 _COMPLETED = re.compile(r"COMPLETED?\+?|COMPLETE\+|CD", re.IGNORECASE)
 _SUCCEEDED = re.compile(r"ok|done|success(ful)?|succeeded|finished|converged", re.IGNORECASE)

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from mlpes.archive import write_archive
 from mlpes.cost.automatic import Automatic
 from mlpes.cost.molecules import Molecules, as_molecules
 from mlpes.cost.paper import PaperModel
-from mlpes.errors import InputError
-from mlpes.files import FilePath
 from mlpes.molecules.elements import SYMBOLS
+from mlpes.runtime.archive import write_archive
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath
 
 _UNSEEN_ELEMENT_DOUBT = 0.4  # of the logarithm of the cost
 _LARGEST_LOG_FACTOR = 7.0

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from mlpes.errors import InputError
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.elements import SYMBOLS
 from mlpes.molecules.plausibility import coincident_atoms
+from mlpes.runtime.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)

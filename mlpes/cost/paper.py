@@ -14,13 +14,13 @@ import numpy as np
 from mlpes.cost.bags import bag_of_bonds, largest_counts
 from mlpes.cost.fchl import fchl_kernels
 from mlpes.cost.molecules import Molecules
-from mlpes.errors import FitError, InputError
 from mlpes.krr.cholesky import Cholesky, SingularKernel
 from mlpes.krr.kernels import Kernel
 from mlpes.krr.matrices import distance_matrix
-from mlpes.memory import require_memory
-from mlpes.progress import progress
-from mlpes.threads import run_chunks, serial_blas
+from mlpes.runtime.errors import FitError, InputError
+from mlpes.runtime.memory import require_memory
+from mlpes.runtime.progress import progress
+from mlpes.runtime.threads import run_chunks, serial_blas
 
 _TITLES = {"bob": "Bag of Bonds, Laplacian kernel", "fchl": "Atomic FCHL, Gaussian kernel"}
 _SIGMAS = {"bob": 250.0 * 4.0 ** np.arange(6), "fchl": 0.3 * 2.5 ** np.arange(6)}

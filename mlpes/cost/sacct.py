@@ -6,9 +6,9 @@ from collections.abc import Callable
 from functools import partial
 
 from mlpes.cost.columns import Column
-from mlpes.errors import InputError
-from mlpes.files import FilePath
 from mlpes.molecules.text import quoted, read_lines
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath
 
 _JOB_NAME = re.compile(r"""(?:^|[\s|;,"#])JobName(?:[\s|;,"]|$)""", re.IGNORECASE)
 _RULE = re.compile(r"[- \t]*--[- \t]*")

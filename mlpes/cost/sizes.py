@@ -3,7 +3,7 @@
 import math
 import re
 
-from mlpes.errors import InputError
+from mlpes.runtime.errors import InputError
 
 _SIZE = re.compile(r"(\d+[.,]?\d*)\s*([KMGTP])(?:i?B)?", re.IGNORECASE | re.ASCII)
 

@@ -11,13 +11,13 @@ from mlpes.cost.columns import Column, Place, cost_column, match_rows, name_colu
 from mlpes.cost.joblog import is_log, logged_costs, state_column
 from mlpes.cost.molecules import Molecules, as_molecules
 from mlpes.cost.sacct import read_sacct
-from mlpes.errors import InputError
-from mlpes.files import FilePath
 from mlpes.molecules.comments import comment_fields
 from mlpes.molecules.frames import Frame, read_frames
 from mlpes.molecules.plausibility import require_angstrom
 from mlpes.molecules.text import quoted, to_number
 from mlpes.molecules.units import length_in_angstrom
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath
 
 _XYZ_SUFFIX = re.compile(r"\.xyz(\.gz)?$", re.IGNORECASE)
 _VALUE_AND_UNIT = re.compile(r"(?<![^\s=:])([\d.]+)\s+(min|minutes|h|hours|days)\b(?!\s*[=:])")

@@ -9,7 +9,7 @@ import numpy as np
 from mlpes.descriptors.coordinates import Coordinates
 from mlpes.descriptors.descriptor import Descriptor, Sorting
 from mlpes.descriptors.formula import Formula, Value
-from mlpes.errors import InputError
+from mlpes.runtime.errors import InputError
 
 _BOHR = 0.52917721092  # the value in MLatom, whose Coulomb matrices ours must equal
 

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from mlpes.compiled import compiled, inner
 from mlpes.descriptors.formula import (
     ARCCOS,
     EXP,
@@ -15,6 +14,7 @@ from mlpes.descriptors.formula import (
     SMOOTH_STEP,
     SQUARED_DIFFERENCE,
 )
+from mlpes.runtime.compiled import compiled, inner
 
 
 @inner

@@ -6,7 +6,7 @@ rows. Neither is given more than `WIDTH` rows here, and general products do the 
 
 import numpy as np
 
-from mlpes.lapack import blas, lapack
+from mlpes.runtime.lapack import blas, lapack
 
 WIDTH = 8192
 

@@ -4,9 +4,9 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from mlpes.errors import FitError
 from mlpes.krr import blocks
-from mlpes.lapack import lapack
+from mlpes.runtime.errors import FitError
+from mlpes.runtime.lapack import lapack
 
 
 class SingularKernel(FitError):

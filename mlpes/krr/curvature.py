@@ -6,10 +6,10 @@ With u = ds/dx, a centre of weight w and direction d, along which the distance c
 
 import numpy as np
 
-from mlpes.compiled import compiled, inner
 from mlpes.krr.distances import BLOCK, aligned, block_distances, curvatures
 from mlpes.krr.radial import RADIAL_ROWS, radial
 from mlpes.krr.sums import add_products, dot, fill_along
+from mlpes.runtime.compiled import compiled, inner
 
 _SCRATCH_ROWS = RADIAL_ROWS + 2
 

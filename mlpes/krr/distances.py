@@ -7,7 +7,7 @@ ds/dx = h x + m z and ds/dz = h z + m x, so that two numbers (h, m) describe the
 import numpy as np
 from numba.extending import register_jitable
 
-from mlpes.compiled import inner
+from mlpes.runtime.compiled import inner
 
 SQUARED, MANHATTAN, DOT = range(3)
 METRICS = {"squared": SQUARED, "manhattan": MANHATTAN, "dot": DOT}

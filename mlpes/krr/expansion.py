@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from mlpes import device
 from mlpes.krr.curvature import add_curvatures
 from mlpes.krr.distances import to_blocks
 from mlpes.krr.sums import accumulate
 from mlpes.krr.term import Term
-from mlpes.threads import run_chunks
+from mlpes.runtime import device
+from mlpes.runtime.threads import run_chunks
 
 _TERMS_PER_CHUNK = 20_000_000
 

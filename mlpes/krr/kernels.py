@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from mlpes.compiled import compiled
-from mlpes.errors import InputError
 from mlpes.krr.distances import BLOCK, DOT, MANHATTAN, SQUARED
 from mlpes.krr.radial import DECAY, MATERN, MATERN_STRIDE, POWER, RADIAL_ROWS, WAVE, radial
 from mlpes.krr.settings import KERNEL_NAMES
+from mlpes.runtime.compiled import compiled
+from mlpes.runtime.errors import InputError
 
 
 @dataclass(frozen=True)

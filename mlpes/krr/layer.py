@@ -6,13 +6,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from mlpes.errors import FitError
 from mlpes.krr.cholesky import SingularKernel
 from mlpes.krr.expansion import Expansion
 from mlpes.krr.points import Points
 from mlpes.krr.system import IGNORED, LeftOut, System
 from mlpes.krr.term import Term
-from mlpes.threads import run_chunks
+from mlpes.runtime.errors import FitError
+from mlpes.runtime.threads import run_chunks
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mlpes.errors import FitError
 from mlpes.krr.blocks import add_square
 from mlpes.krr.cholesky import Cholesky, SingularKernel
 from mlpes.krr.layer import Layer, Recipe
@@ -16,7 +15,8 @@ from mlpes.krr.matrices import zero_triangle
 from mlpes.krr.neighbours import neighbour_distances
 from mlpes.krr.points import Points
 from mlpes.krr.system import IGNORED, cross_rows, exact_limit, expand, kernel_triangle
-from mlpes.progress import progress
+from mlpes.runtime.errors import FitError
+from mlpes.runtime.progress import progress
 
 _OPERATIONS = 2e13  # rows x rank**2, about the work of the largest exact fit
 _LEAST_RANK = 8000

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mlpes.compiled import compiled, inner
 from mlpes.krr.distances import BLOCK, GROUP, METRICS, aligned, block_distances, to_blocks
 from mlpes.krr.kernels import Kernel
 from mlpes.krr.radial import POWER, RADIAL_ROWS, radial
 from mlpes.krr.term import Term
-from mlpes.threads import run_chunks
+from mlpes.runtime.compiled import compiled, inner
+from mlpes.runtime.threads import run_chunks
 
 _ROWS_PER_CHUNK = 128
 _SMALL_PAGES_FROM = 6000  # rows

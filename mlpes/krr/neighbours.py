@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from mlpes.compiled import compiled, inner
 from mlpes.krr.distances import BLOCK, GROUP, SQUARED, aligned, block_distances, to_blocks
-from mlpes.threads import run_chunks
+from mlpes.runtime.compiled import compiled, inner
+from mlpes.runtime.threads import run_chunks
 
 
 def neighbour_distances(x: np.ndarray, others: np.ndarray, columns: np.ndarray, rank: int = 1) -> np.ndarray:

@@ -10,7 +10,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from mlpes.errors import FitError
 from mlpes.krr.calibration import Calibration, HeldOut
 from mlpes.krr.cholesky import Cholesky
 from mlpes.krr.layer import Fit, Recipe, fit_stably
@@ -18,7 +17,8 @@ from mlpes.krr.matrices import cross_matrix, remoteness
 from mlpes.krr.points import Points
 from mlpes.krr.system import IGNORED, cross_rows
 from mlpes.krr.validation import groups_among
-from mlpes.threads import run_blas_chunks
+from mlpes.runtime.errors import FitError
+from mlpes.runtime.threads import run_blas_chunks
 
 _MOST_ROWS = 8000  # beyond this the variance comes from a subset, since each point costs rows**2
 _LEAST_RIDGE = 1e-14  # of the kernel's size: smaller variances drown in rounding errors

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from mlpes.compiled import inner
+from mlpes.runtime.compiled import inner
 
 DECAY, MATERN, WAVE, POWER = range(4)
 MATERN_STRIDE = 6  # polynomial coefficients that one pass takes

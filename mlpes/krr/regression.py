@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from mlpes.errors import InputError
 from mlpes.krr.layer import Layer, Recipe
 from mlpes.krr.points import Points
 from mlpes.krr.search import MOST_SEARCHED_ROWS, Family, choose_splits, search
@@ -15,7 +14,8 @@ from mlpes.krr.settings import Settings
 from mlpes.krr.stack import Stack, held_out_remainder
 from mlpes.krr.system import require_room
 from mlpes.krr.validation import random_folds
-from mlpes.threads import run_chunks
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.threads import run_chunks
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from mlpes.errors import FitError, InputError
 from mlpes.krr.cholesky import SingularKernel
 from mlpes.krr.distances import DOT, MANHATTAN
 from mlpes.krr.kernels import Kernel
@@ -20,8 +19,9 @@ from mlpes.krr.settings import Axis, Grid, Settings
 from mlpes.krr.system import IGNORED
 from mlpes.krr.term import Term
 from mlpes.krr.validation import Splits, error_size, held_out_errors, in_farthest_point_order, random_folds
-from mlpes.progress import progress
-from mlpes.threads import blas_for
+from mlpes.runtime.errors import FitError, InputError
+from mlpes.runtime.progress import progress
+from mlpes.runtime.threads import blas_for
 
 MOST_SEARCHED_ROWS = 6000
 _STAGES = (250, 1200, MOST_SEARCHED_ROWS)  # rows in the subsets that the default search climbs through

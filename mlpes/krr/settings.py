@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from mlpes.errors import InputError
+from mlpes.runtime.errors import InputError
 
 KERNEL_NAMES = (
     "gaussian", "laplacian", "exponential", "matern", "periodic", "decaying", "linear", "polynomial",

@@ -9,7 +9,7 @@ import numpy as np
 from mlpes.krr.distances import curvatures
 from mlpes.krr.points import Points
 from mlpes.krr.term import Term, distances_and_slopes
-from mlpes.threads import run_chunks, serial_blas
+from mlpes.runtime.threads import run_chunks, serial_blas
 
 _SCRATCH_NUMBERS = 100_000  # per array, so that a batch of partners stays in cache
 

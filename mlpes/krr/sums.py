@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from mlpes.compiled import compiled, inner, inner_sum
 from mlpes.krr.distances import BLOCK, GROUP, MANHATTAN, aligned, block_distances, curvatures, slope
 from mlpes.krr.radial import RADIAL_ROWS, radial
 from mlpes.krr.term import fill_norms
+from mlpes.runtime.compiled import compiled, inner, inner_sum
 
 _TILE = 12  # points that share one pass over the centres
 

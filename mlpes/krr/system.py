@@ -5,8 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlpes import device
-from mlpes.errors import InputError
 from mlpes.krr.cholesky import Cholesky, Indefinite, SingularKernel
 from mlpes.krr.expansion import Expansion
 from mlpes.krr.matrices import add_term, zero_triangle, zeros
@@ -14,7 +12,9 @@ from mlpes.krr.points import Points
 from mlpes.krr.repeats import repeat_labels
 from mlpes.krr.slope_rows import add_slope_rows
 from mlpes.krr.term import Term
-from mlpes.memory import require_memory, usable_bytes
+from mlpes.runtime import device
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.memory import require_memory, usable_bytes
 
 MOST_EXACT_ROWS, MOST_ROWS = 50_000, 2_000_000
 IGNORED = 1e30  # a ridge that takes its rows out of the fit

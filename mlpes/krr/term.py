@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from mlpes.compiled import compiled
 from mlpes.krr.distances import MANHATTAN, curvatures, part, slope
 from mlpes.krr.kernels import Kernel
 from mlpes.krr.radial import RADIAL_ROWS, radial
+from mlpes.runtime.compiled import compiled
 
 
 @dataclass(frozen=True, eq=False)

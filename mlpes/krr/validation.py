@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mlpes.errors import InputError
 from mlpes.krr.layer import Recipe, fit_layer
 from mlpes.krr.matrices import distance_matrix
 from mlpes.krr.points import Points
+from mlpes.runtime.errors import InputError
 
 Splits = Sequence[tuple[np.ndarray, np.ndarray]]
 LARGEST_GROUP = 0.66  # share of the points that may be held out at once; the rest must still teach something

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mlpes.errors import InputError
-from mlpes.files import FilePath
 from mlpes.molecules.text import parse_number, quoted, to_number
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath
 
 _FIELD = re.compile(r"""(?<![^\s,;])([^\s=:,;"']+)\s*[=:]\s*(?:"([^"]*)"|'([^']*)'|([^\s;]*))""")
 

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlpes.errors import InputError
-from mlpes.files import FilePath
 from mlpes.molecules.comments import comment_fields
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.elements import formula
 from mlpes.molecules.frames import Block, scan_frames
 from mlpes.molecules.text import quoted, to_number
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath
 
 _CHARGE_KEYS = ("charge", "total_charge", "net_charge", "molecular_charge", "chrg")
 _MULTIPLICITY_KEYS = ("multiplicity", "spin_multiplicity", "molecular_multiplicity", "mult")

@@ -7,10 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from mlpes.errors import InputError
-from mlpes.files import FilePath
 from mlpes.molecules.elements import atomic_number
 from mlpes.molecules.text import line_blocks, parse_number, quoted
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath
 
 _MOST_DIGITS = 5  # of an atom count
 _ORCA_SEPARATOR = ">"  # between the frames of an .allxyz file

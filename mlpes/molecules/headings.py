@@ -4,8 +4,6 @@ import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 
-from mlpes.errors import InputError
-from mlpes.files import FilePath
 from mlpes.molecules.units import (
     ANGLE_SPELLINGS,
     ENERGY_SPELLINGS,
@@ -13,6 +11,8 @@ from mlpes.molecules.units import (
     LENGTH_SPELLINGS,
     AssumedUnit,
 )
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath
 
 _ANY_SPELLING = {**ANGLE_SPELLINGS, **LENGTH_SPELLINGS, **ENERGY_SPELLINGS}
 # These count only in brackets or after a slash, since elsewhere they are as likely to be names.

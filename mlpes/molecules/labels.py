@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from mlpes.errors import InputError
-from mlpes.files import FilePath
 from mlpes.molecules.dataset import GradientReading
 from mlpes.molecules.elements import SYMBOLS
 from mlpes.molecules.formats.source import Source
@@ -11,6 +9,8 @@ from mlpes.molecules.frames import scan_frames, split_atom_line
 from mlpes.molecules.tables import read_table, value_column
 from mlpes.molecules.text import to_number
 from mlpes.molecules.units import gradient_conversion
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath
 
 
 def place_labels(

@@ -7,10 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from mlpes.errors import InputError
 from mlpes.molecules.bonds import find_bonds, spread_sample
 from mlpes.molecules.elements import SYMBOLS, formula
 from mlpes.molecules.graphs import closeness, distinct_graphs, inversions, isomorphisms, misfits
+from mlpes.runtime.errors import InputError
 
 _SAMPLES = 300
 _MOST_GRAPHS = 8

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from mlpes.errors import InputError
-from mlpes.files import FilePath
 from mlpes.molecules.elements import atom_names
 from mlpes.molecules.tables import read_table
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath
 
 MOST_PERMUTATIONS = 40_320
 

@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from mlpes.errors import InputError
-from mlpes.files import FilePath
 from mlpes.molecules.bonds import pair_distances, spread_sample
 from mlpes.molecules.elements import COVALENT_RADII, NOBLE_GASES
 from mlpes.molecules.stiffness import (
@@ -14,6 +12,8 @@ from mlpes.molecules.stiffness import (
     stiffness_from_energies,
 )
 from mlpes.molecules.units import BOHR
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath
 
 LENGTH_REMEDY = "XYZunit=bohr or XYZunit=Angstrom"
 _COINCIDENT = 0.01  # Angstrom

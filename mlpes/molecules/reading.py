@@ -9,8 +9,6 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from mlpes.errors import InputError
-from mlpes.files import FilePath
 from mlpes.molecules.bonds import spread_sample
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.elements import formula
@@ -22,6 +20,8 @@ from mlpes.molecules.plausibility import coincident_atoms, has_usual_bond, requi
 from mlpes.molecules.tables import column_with_unit, read_table, require_no_missing_row
 from mlpes.molecules.unit_checks import prefers_unit, verify_energy_unit, verify_length_unit
 from mlpes.molecules.units import ASSUMED_HARTREE, AssumedUnit, energy_unit, length_in_angstrom
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath
 
 _MOST_ATOMS = 200
 _PART = 40_000  # geometries

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mlpes.errors import InputError
-from mlpes.files import FilePath
 from mlpes.molecules.headings import base_name, is_unit, stated_energy_unit
 from mlpes.molecules.text import parse_number, quoted, read_lines, refuse_unclear_commas
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath
 
 _NUMERIC = re.compile(r"[-+−]?(?:[.,]?\d|(?:nan|inf|infinity)$)", re.IGNORECASE)
 ENERGY_NAME = re.compile(r"(?:e|y|v|energy|energies)(?![a-z\d])", re.IGNORECASE)

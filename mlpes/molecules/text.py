@@ -7,8 +7,8 @@ import re
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 
-from mlpes.errors import InputError
-from mlpes.files import FilePath
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath
 
 _BLOCK_CHARACTERS = 1 << 20
 _NUMBER = re.compile(r"([+-]?(?:\d+[.,]?\d*|[.,]\d+))(?:(?:[ed]|\*\^)([+-]?\d+))?", re.IGNORECASE | re.ASCII)

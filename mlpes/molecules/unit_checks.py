@@ -7,8 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlpes.errors import InputError
-from mlpes.files import FilePath
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.plausibility import LENGTH_REMEDY, require_angstrom
 from mlpes.molecules.stiffness import (
@@ -19,6 +17,8 @@ from mlpes.molecules.stiffness import (
     stiffness_from_gradients,
 )
 from mlpes.molecules.units import AssumedUnit, conversion, energy_unit
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath
 
 _COMMON_UNITS = ("hartree", "eV", "kcal/mol", "kJ/mol", "cm-1")
 # Over the usual stiffness, real molecules reach 0.5 (O3) to 2 (F2) in bonds, 10 in bends (CO2) and 1.6 in

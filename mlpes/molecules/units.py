@@ -1,6 +1,6 @@
 """Units of energy, length and angle (CODATA 2018)."""
 
-from mlpes.errors import InputError
+from mlpes.runtime.errors import InputError
 
 BOHR = 0.529177210903  # Angstrom
 

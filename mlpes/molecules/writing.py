@@ -7,11 +7,11 @@ from functools import partial
 
 import numpy as np
 
-from mlpes.files import FilePath, atomic_write
 from mlpes.molecules.elements import SYMBOLS
 from mlpes.molecules.formatting import NUMBERS_AT_ONCE, filled, table_text
 from mlpes.molecules.text import is_compressed
 from mlpes.molecules.units import conversion
+from mlpes.runtime.files import FilePath, atomic_write
 
 
 @contextmanager

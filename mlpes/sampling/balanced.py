@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from mlpes.descriptors.valence import Valence
-from mlpes.errors import InputError
+from mlpes.geometry.exchanges import find_symmetry
 from mlpes.krr.neighbours import neighbour_distances
-from mlpes.molecules.symmetry import find_symmetry
-from mlpes.progress import progress
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.progress import progress
 from mlpes.sampling.picking import Picker
 
 _NEIGHBOUR = 10  # whose distance is the local spacing

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from mlpes.errors import InputError
 from mlpes.molecules.dataset import Dataset
+from mlpes.runtime.errors import InputError
 from mlpes.sampling import slices as slicing
 from mlpes.sampling.splits import count_of, without
 

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mlpes.compiled import inner
-from mlpes.errors import InputError
 from mlpes.krr.distances import MANHATTAN, SQUARED, part
-from mlpes.progress import progress
+from mlpes.runtime.compiled import inner
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.progress import progress
 
 # Vectors are stored in transposed blocks, so that distances vectorise. A point often sinks after its first
 # block, so the kernels' blocks of 256 and their loop would make picking a third slower.

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from mlpes.errors import InputError
+from mlpes.runtime.errors import InputError
 
 
 def shares(total: int, slices: int) -> list[int]:

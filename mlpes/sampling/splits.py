@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mlpes.errors import InputError
+from mlpes.runtime.errors import InputError
 
 DEFAULT_SHARE = 0.8
 

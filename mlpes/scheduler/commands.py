@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mlpes.errors import InputError
-from mlpes.files import FilePath
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath
 from mlpes.scheduler.local import Local
 from mlpes.scheduler.plan import Task
 from mlpes.scheduler.records import digest, open_folder, task_key

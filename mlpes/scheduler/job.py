@@ -5,7 +5,7 @@ import sys
 import time
 from pathlib import Path
 
-from mlpes.errors import MlpesError
+from mlpes.runtime.errors import MlpesError
 from mlpes.scheduler.dispatch import Dispatcher
 from mlpes.scheduler.plan import read_plan
 from mlpes.scheduler.records import read_json, write_json

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mlpes.errors import InputError, MlpesError
+from mlpes.runtime.errors import InputError, MlpesError
 from mlpes.scheduler import queue
 
 _USUAL_ARRAY_LIMIT = 1001

@@ -6,16 +6,16 @@ import shutil
 import time
 from dataclasses import replace
 
-from mlpes.errors import InputError, MlpesError
-from mlpes.memory import MEGABYTE, usable_bytes
-from mlpes.progress import Advance, progress
+from mlpes.runtime.errors import InputError, MlpesError
+from mlpes.runtime.memory import MEGABYTE, usable_bytes
+from mlpes.runtime.progress import Advance, progress
+from mlpes.runtime.threads import thread_count
 from mlpes.scheduler import queue
 from mlpes.scheduler.order import FileOrder, Order
 from mlpes.scheduler.plan import Cluster, Plan, Task
 from mlpes.scheduler.runner import Runner
 from mlpes.scheduler.work import Batch, Unfinished
 from mlpes.scheduler.worker import Pool
-from mlpes.threads import thread_count
 
 
 def allocation_time_left() -> float:

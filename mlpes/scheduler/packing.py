@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mlpes.errors import InputError
+from mlpes.runtime.errors import InputError
 from mlpes.scheduler.dispatch import RULES
 from mlpes.scheduler.estimates import Estimates, believed, stated
 from mlpes.scheduler.plan import METHODS, Cluster, Plan, Task

@@ -5,8 +5,8 @@ import math
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from mlpes.errors import InputError
-from mlpes.files import FilePath, atomic_write
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath, atomic_write
 
 FORMAT_VERSION = 2
 METHODS = ("auto", "ffd")

@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from mlpes.errors import MlpesError
-from mlpes.files import FilePath
+from mlpes.runtime.errors import MlpesError
+from mlpes.runtime.files import FilePath
 from mlpes.scheduler.records import digest, locked, read_json, write_json
 from mlpes.scheduler.work import Unfinished, last_lines
 

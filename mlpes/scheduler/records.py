@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from mlpes.errors import InputError
-from mlpes.files import FilePath, atomic_write
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath, atomic_write
 
 FORMAT_VERSION = 1
 _MARKER = "mlpes.json"

@@ -5,8 +5,8 @@ import time
 from collections import deque
 from collections.abc import Sequence
 
-from mlpes.errors import MlpesError
-from mlpes.progress import Advance
+from mlpes.runtime.errors import MlpesError
+from mlpes.runtime.progress import Advance
 from mlpes.scheduler.order import Order
 from mlpes.scheduler.plan import Task
 from mlpes.scheduler.records import task_key

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
-from mlpes.errors import InputError
+from mlpes.runtime.errors import InputError
 
 _OUR_OPTIONS = re.compile(
     r"-[aJoDtcNnW]|--(array|job-name|output|chdir|time|cpus-per-task|nodes|ntasks|wait|wrap)(=|$)"

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from mlpes.errors import MlpesError
+from mlpes.runtime.errors import MlpesError
 from mlpes.scheduler.work import Interruption, TaskFailure, last_lines
 
 _BASH = "/bin/bash" if os.path.exists("/bin/bash") else shutil.which("bash") or "bash"

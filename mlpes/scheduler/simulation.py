@@ -11,7 +11,7 @@ from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
-from mlpes.errors import InputError
+from mlpes.runtime.errors import InputError
 from mlpes.scheduler.dispatch import RULES
 from mlpes.scheduler.estimates import Estimates, believed, corrected, stated
 from mlpes.scheduler.order import FileOrder, Order

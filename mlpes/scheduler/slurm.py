@@ -12,9 +12,9 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from mlpes.cost.sizes import parse_memory
-from mlpes.errors import InputError, MlpesError
-from mlpes.files import atomic_write
-from mlpes.progress import progress
+from mlpes.runtime.errors import InputError, MlpesError
+from mlpes.runtime.files import atomic_write
+from mlpes.runtime.progress import progress
 from mlpes.scheduler import limits, queue, sbatch
 from mlpes.scheduler.plan import Cluster, Plan
 from mlpes.scheduler.records import locked, read_json, write_json

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from mlpes.errors import InputError
+from mlpes.runtime.errors import InputError
 from mlpes.scheduler.plan import Cluster
 
 POLICIES = ("killed", "predicted", "auto")

@@ -11,9 +11,9 @@ import numpy as np
 
 from mlpes.cost.columns import Column, columns_of, cost_column, escaped, name_column, read_columns, unescaped
 from mlpes.cost.durations import TIME_UNITS
-from mlpes.errors import InputError
-from mlpes.files import FilePath, atomic_write
 from mlpes.molecules.text import quoted, read_lines
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath, atomic_write
 from mlpes.scheduler.plan import Task
 
 _UNIT = f"(?i:{'|'.join(filter(None, TIME_UNITS))})"

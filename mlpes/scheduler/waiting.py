@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from mlpes.errors import MlpesError
+from mlpes.runtime.errors import MlpesError
 from mlpes.scheduler import queue
 from mlpes.scheduler.work import Unfinished
 

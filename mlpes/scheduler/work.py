@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
 
-from mlpes.errors import MlpesError
+from mlpes.runtime.errors import MlpesError
 from mlpes.scheduler.plan import Cluster, Plan, Task
 from mlpes.scheduler.records import Record, Records, results_in, task_key
 

@@ -19,8 +19,8 @@ from collections.abc import Sequence
 from subprocess import PIPE, Popen
 from typing import Any
 
-from mlpes.errors import MlpesError
-from mlpes.memory import MEGABYTE, usable_bytes
+from mlpes.runtime.errors import MlpesError
+from mlpes.runtime.memory import MEGABYTE, usable_bytes
 from mlpes.scheduler.records import Record, Records, task_key
 from mlpes.scheduler.work import TASK_MEMORY, Interruption, Performer, TaskFailure, Work, last_lines
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from ase import Atoms, units
 
-from mlpes.errors import FitError, InputError
+from mlpes.geometry.rigid import internal_basis
 from mlpes.molecules.elements import isotope_masses
-from mlpes.molecules.rigid import internal_basis
 from mlpes.molecules.units import conversion
-from mlpes.progress import progress
+from mlpes.runtime.errors import FitError, InputError
+from mlpes.runtime.progress import progress
 
 if TYPE_CHECKING:
     from mlpes.surface.model import Surface

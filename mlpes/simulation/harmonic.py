@@ -1,20 +1,16 @@
 """Harmonic frequencies from the analytic Hessian, and the thermochemistry of an ideal gas."""
 
-import warnings
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 from ase import Atoms, units
 from ase.thermochemistry import IdealGasThermo
 
-from mlpes.errors import FitError, InputError
+from mlpes.geometry.potential import Potential
+from mlpes.geometry.rigid import internal_basis, symmetry_number
 from mlpes.molecules.elements import isotope_masses
-from mlpes.molecules.rigid import internal_basis, symmetry_number
 from mlpes.molecules.units import conversion
-
-if TYPE_CHECKING:
-    from mlpes.surface.model import Surface
+from mlpes.runtime.errors import FitError
 
 _WAVENUMBER = units._hbar * units.J * units.s / units.invcm  # of a curvature of 1 eV/(Angstrom^2 dalton)
 _MILLIDYNE = units._e * 1e18  # 1 eV/Angstrom^2 in mdyn/Angstrom
@@ -57,7 +53,7 @@ class Thermochemistry:
 
 
 def normal_modes(
-    surface: "Surface", xyz: np.ndarray, masses: np.ndarray | None = None, linear: bool | None = None
+    surface: Potential, xyz: np.ndarray, masses: np.ndarray | None = None, linear: bool | None = None
 ) -> NormalModes:
     """The vibrations about a stationary geometry `xyz` (atoms, 3), with their errors.
 
@@ -80,10 +76,10 @@ def normal_modes(
 
 
 def harmonic_analysis(
-    surface: "Surface", xyz: np.ndarray, masses: np.ndarray | None = None, linear: bool | None = None
+    surface: Potential, xyz: np.ndarray, masses: np.ndarray | None = None, linear: bool | None = None
 ) -> NormalModes:
     """As `normal_modes`, but taking the surface at its word."""
-    _require_smooth(surface)
+    surface.require_smooth()
     masses = isotope_masses(surface.numbers) if masses is None else np.asarray(masses, float)
     basis = internal_basis(xyz, masses, linear) / np.sqrt(np.repeat(masses, 3))[:, None]
     hessian = surface.hessians(xyz[None])[0] * conversion(surface.unit, "eV")
@@ -102,7 +98,7 @@ def harmonic_analysis(
     )
 
 
-def _surface_errors(surface: "Surface", modes: NormalModes) -> np.ndarray:
+def _surface_errors(surface: Potential, modes: NormalModes) -> np.ndarray:
     """To first order, an error dV of the surface changes the curvature V_kk along the normal mode k by
 
         dV_kk - sum_j V_kkj dV_j / V_jj,
@@ -123,23 +119,6 @@ def _surface_errors(surface: "Surface", modes: NormalModes) -> np.ndarray:
     weights = np.vstack([own - shifts, own + shifts, -2 * steps**-2.0])
     errors = surface.uncertainties_of_sums(np.concatenate([xyz, modes.xyz[None]]), weights) * to_ev
     return np.sqrt(modes.wavenumbers**2 + errors * _WAVENUMBER**2) - np.abs(modes.wavenumbers)
-
-
-def _require_smooth(surface: "Surface") -> None:
-    """A Hessian knows nothing of the curvature that sits in kinks."""
-    for level in surface.levels:
-        kernel = level.regression.layers[0].expansions[0].term.kernel
-        if not kernel.twice_differentiable:
-            raise InputError(
-                f"this model's {kernel.name} kernel has cusps, so it has no frequencies; "
-                "train with the Gaussian kernel or the automatic model"
-            )
-        if level.descriptor.sorting is not None:
-            warnings.warn(
-                "a sorted descriptor has kinks wherever like atoms are equivalent, so at a symmetric "
-                "geometry its frequencies are unreliable; the invariant kernel has none",
-                stacklevel=3,
-            )
 
 
 def thermochemistry(

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mlpes.errors import InputError
-from mlpes.molecules.rigid import internal_basis
+from mlpes.geometry.potential import Potential
+from mlpes.geometry.rigid import internal_basis
 from mlpes.molecules.units import conversion
+from mlpes.runtime.errors import InputError
 
 if TYPE_CHECKING:
     from mlpes.surface.model import Surface
@@ -31,7 +32,7 @@ class Optimisation:
         return self.path[-1]
 
 
-def largest_force(surface: "Surface", xyz: np.ndarray) -> float:
+def largest_force(surface: Potential, xyz: np.ndarray) -> float:
     """The largest force on an atom, in eV/Angstrom."""
     return float(
         np.linalg.norm(surface.gradients(xyz[None])[0], axis=1).max() * conversion(surface.unit, "eV")
@@ -39,7 +40,7 @@ def largest_force(surface: "Surface", xyz: np.ndarray) -> float:
 
 
 def optimise(
-    surface: "Surface", xyz: np.ndarray, saddle: bool = False, fmax: float = 1e-4, steps: int = 200
+    surface: Potential, xyz: np.ndarray, saddle: bool = False, fmax: float = 1e-4, steps: int = 200
 ) -> Optimisation:
     """Find a minimum, or a first-order `saddle` point, by following the eigenvectors of the analytic Hessian.
 
@@ -48,12 +49,12 @@ def optimise(
     """
     surface.require_whole("a geometry optimisation")
     result = follow_eigenvectors(surface, xyz, saddle, fmax, steps)
-    require_sampled(surface, result.xyz)
+    surface.require_all_directions("the optimised geometry", result.xyz)
     return result
 
 
 def follow_eigenvectors(
-    surface: "Surface", xyz: np.ndarray, saddle: bool = False, fmax: float = 1e-4, steps: int = 200
+    surface: Potential, xyz: np.ndarray, saddle: bool = False, fmax: float = 1e-4, steps: int = 200
 ) -> Optimisation:
     """As `optimise`, but taking the surface at its word."""
     to_ev = conversion(surface.unit, "eV")
@@ -91,15 +92,6 @@ def follow_eigenvectors(
     return Optimisation(np.array(path), np.array(energies), force, converged)
 
 
-def require_sampled(surface: "Surface", xyz: np.ndarray) -> None:
-    """Refuse the end of an optimisation if it rests on a direction that the training data never moved.
-
-    It does not where symmetry forbids any force in that direction, as across a plane.
-    """
-    if surface.unmoved and not surface.unmoved.kept_by_symmetry(xyz):
-        surface.require_all_directions("the optimised geometry")
-
-
 def _mode_to_follow(curvatures: np.ndarray, modes: np.ndarray, before: np.ndarray | None) -> np.ndarray:
     """The softest mode, but while no curvature is negative, the one most like that followed so far."""
     return modes[:, 0 if before is None or curvatures[0] < -_FLAT else np.abs(before @ modes).argmax()]
@@ -135,6 +127,6 @@ def optimise_with_ase(
         for _ in search.irun(fmax, steps):
             visited.append(atoms.get_positions())
     path = np.array(visited)
-    require_sampled(surface, path[-1])
+    surface.require_all_directions("the optimised geometry", path[-1])
     force = largest_force(surface, path[-1])
     return Optimisation(path, surface.energies(path), force, force <= fmax)

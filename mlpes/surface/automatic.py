@@ -9,14 +9,14 @@ import numpy as np
 from mlpes.descriptors.coordinates import Coordinates
 from mlpes.descriptors.descriptor import Descriptor
 from mlpes.descriptors.valence import Valence
-from mlpes.errors import InputError
+from mlpes.geometry.exchanges import find_symmetry
 from mlpes.krr.layer import Recipe, fit_stably
 from mlpes.krr.points import Points
 from mlpes.krr.regression import Regression
 from mlpes.krr.stack import Stack
 from mlpes.krr.system import IGNORED
 from mlpes.krr.validation import error_size
-from mlpes.molecules.symmetry import find_symmetry
+from mlpes.runtime.errors import InputError
 from mlpes.surface.coverage import Coverage
 from mlpes.surface.design import find_design
 from mlpes.surface.guard import guard_features, make_guard

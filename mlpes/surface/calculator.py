@@ -8,11 +8,11 @@ import numpy as np
 from ase import Atoms
 from ase.calculators.calculator import BaseCalculator, PropertyNotImplementedError
 
-from mlpes.errors import InputError
-from mlpes.files import FilePath
 from mlpes.loading import load
 from mlpes.molecules.matching import match_atoms
 from mlpes.molecules.units import conversion
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath
 from mlpes.surface.model import Surface
 
 # A check costs half as much as the forces, so it waits until the atoms have moved this far in all (Angstrom).

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from mlpes.errors import InputError
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.permutations import close_group
 from mlpes.molecules.plausibility import coincident_atoms
+from mlpes.runtime.errors import InputError
 
 MOST_ATOMS = 50
 MOST_PERMUTATIONS = 5040

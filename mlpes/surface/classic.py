@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from mlpes.descriptors.classic import classic_descriptor, pair_columns
-from mlpes.errors import InputError
 from mlpes.krr.regression import regress_points
 from mlpes.krr.search import Family
 from mlpes.molecules.permutations import close_group
+from mlpes.runtime.errors import InputError
 from mlpes.surface.level import Examples, Level
 from mlpes.surface.options import FitOptions
 

@@ -3,16 +3,16 @@
 import numpy as np
 
 from mlpes.descriptors.classic import classic_descriptor
-from mlpes.errors import InputError
 from mlpes.krr.kernels import Kernel
 from mlpes.krr.layer import Recipe, fit_stably
 from mlpes.krr.system import IGNORED
 from mlpes.krr.term import Term
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.units import gradient_conversion
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.threads import serial_blas
 from mlpes.surface.level import Examples
 from mlpes.surface.options import FitOptions
-from mlpes.threads import serial_blas
 
 _ROWS, _FEWEST_POINTS, _MOST_POINTS = 700, 6, 80
 _TOLERANCE = 1.45  # the smallest real mistake, bohr for Angstrom, is a factor of 1.89

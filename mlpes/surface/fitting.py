@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from mlpes.errors import InputError
 from mlpes.krr.system import require_room
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.unit_checks import with_verified_units
 from mlpes.molecules.units import conversion, energy_unit
+from mlpes.runtime.errors import InputError
 from mlpes.surface.checks import check_training_data, checked_permutations
 from mlpes.surface.classic import fit_classic
 from mlpes.surface.consistency import require_consistent_gradients

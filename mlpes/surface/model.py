@@ -1,22 +1,23 @@
 """A fitted potential energy surface."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from mlpes.archive import write_archive
-from mlpes.errors import FitError, InputError
-from mlpes.files import FilePath
 from mlpes.molecules.elements import formula
 from mlpes.molecules.units import conversion
+from mlpes.runtime.archive import write_archive
+from mlpes.runtime.errors import FitError, InputError
+from mlpes.runtime.files import FilePath
+from mlpes.runtime.threads import run_blas_chunks, run_chunks
 from mlpes.surface.coverage import Coverage
 from mlpes.surface.error_model import ErrorModel
 from mlpes.surface.level import Level
 from mlpes.surface.suspects import Suspect
-from mlpes.threads import run_blas_chunks, run_chunks
 
 if TYPE_CHECKING:
     from mlpes.surface.unmoved import Unmoved
@@ -40,6 +41,7 @@ class Surface:
     levels: Sequence[Level]
     info: dict[str, Any]
     is_correction: bool = False
+    fitted: ClassVar[bool] = True
 
     def __repr__(self) -> str:
         return f"<Surface of {self.formula}: {self.info['model']}, {len(self.training_xyz)} points>"
@@ -110,9 +112,32 @@ class Surface:
 
         return Unmoved.of(self.numbers, self.levels[0].examples.xyz, self.permutations)
 
-    def require_all_directions(self, purpose: str) -> None:
-        """Refuse a purpose that needs the curvature in every direction, if the data never moved in one."""
-        if self.unmoved:
+    def without_guard(self) -> "Surface":
+        """The same model without the wall that rises beyond its data."""
+        return replace(self, levels=[replace(level, guard=None) for level in self.levels])
+
+    def require_smooth(self) -> None:
+        """Refuse a kernel with cusps: a Hessian knows nothing of the curvature that sits in them."""
+        for level in self.levels:
+            kernel = level.regression.layers[0].expansions[0].term.kernel
+            if not kernel.twice_differentiable:
+                raise InputError(
+                    f"this model's {kernel.name} kernel has cusps, so it has no frequencies; "
+                    "train with the Gaussian kernel or the automatic model"
+                )
+            if level.descriptor.sorting is not None:
+                warnings.warn(
+                    "a sorted descriptor has kinks wherever like atoms are equivalent, so at a symmetric "
+                    "geometry its frequencies are unreliable; the invariant kernel has none",
+                    stacklevel=3,
+                )
+
+    def require_all_directions(self, purpose: str, stationary: np.ndarray | None = None) -> None:
+        """Refuse a purpose that rests on a direction which the data never moved.
+
+        A `stationary` geometry does not where its symmetry forbids any force that way, as across a plane.
+        """
+        if self.unmoved and (stationary is None or not self.unmoved.kept_by_symmetry(stationary)):
             raise FitError(
                 f"{purpose} would rest on a direction that was never sampled: {self.unmoved}. "
                 "Add geometries that move there, and train again"

@@ -11,8 +11,6 @@ import numpy as np
 
 from mlpes.descriptors.classic import classic_descriptor
 from mlpes.descriptors.descriptor import Descriptor
-from mlpes.errors import InputError
-from mlpes.files import FilePath
 from mlpes.krr.expansion import Expansion
 from mlpes.krr.layer import Layer
 from mlpes.krr.regression import Regression
@@ -24,6 +22,8 @@ from mlpes.molecules.matching import order_by_element
 from mlpes.molecules.permutations import close_group, parse_permutations
 from mlpes.molecules.reading import read_geometries
 from mlpes.molecules.units import BOHR
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath
 from mlpes.surface.level import Examples, Level
 from mlpes.surface.model import Surface
 from mlpes.surface.options import FitOptions

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from mlpes.errors import InputError
 from mlpes.krr.kernels import Kernel
 from mlpes.krr.system import IGNORED
+from mlpes.runtime.errors import InputError
 
 _GRADIENTS_FOLLOW = -9
 _KERNELS = {

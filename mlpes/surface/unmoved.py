@@ -11,8 +11,8 @@ from itertools import combinations
 
 import numpy as np
 
+from mlpes.geometry.exchanges import find_symmetry
 from mlpes.molecules.bonds import pair_distances, spread_sample
-from mlpes.molecules.symmetry import find_symmetry
 from mlpes.surface.internals import Internals
 
 _STILL = 4e-4  # Angstrom; what coordinates with three or four decimals leave of an exact relation

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from mlpes.archive import write_archive
-from mlpes.errors import InputError
-from mlpes.files import FilePath
 from mlpes.krr.regression import Regression, regress
 from mlpes.krr.settings import Settings
+from mlpes.runtime.archive import write_archive
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath
 
 
 @dataclass(frozen=True, eq=False)

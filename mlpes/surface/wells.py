@@ -12,11 +12,11 @@ from scipy.optimize import OptimizeResult, minimize
 from scipy.spatial.distance import pdist
 
 from mlpes.krr.neighbours import neighbour_distances
-from mlpes.progress import progress
+from mlpes.runtime.progress import progress
+from mlpes.runtime.threads import serial_blas
 from mlpes.surface.coverage import Coverage, density_at
 from mlpes.surface.guard import Guard
 from mlpes.surface.level import Level
-from mlpes.threads import serial_blas
 
 _PROBES, _STARTS, _ROUNDS, _STEPS = 1000, 40, 20, 150
 _KICKS = (0.1, 0.7)  # Angstrom, by which the starts leave the data

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from mlpes.errors import FitError
-from mlpes.molecules.rigid import best_rotation
+from mlpes.geometry.rigid import best_rotation
+from mlpes.runtime.errors import FitError
 from mlpes.vibration.coordinates import KINETIC, Triatomic
 from mlpes.vibration.molecule import Molecule
 
@@ -71,7 +71,7 @@ def mend_holes(molecule: Molecule, points: np.ndarray, values: np.ndarray, max_e
     for at in range(0, len(holes), 500):
         paths = _rays(molecule, points[holes[at : at + 500]])
         _raise_for(molecule, _follow(molecule, paths, max_energy, "bend"), max_energy)
-        values[holes[at : at + 500]] = molecule.potential.energies(paths).max(axis=1)
+        values[holes[at : at + 500]] = molecule.well.energies(paths).max(axis=1)
     return values
 
 
@@ -81,7 +81,7 @@ def _raise_for(molecule: Molecule, leaks: list[Leak], max_energy: float) -> None
     if limit >= max_energy:
         return
     leak = [leak for leak in leaks if leak.safe_energy < min(limit + 0.2 * abs(limit) + 300, max_energy)][-1]
-    if molecule.potential.model is not None and molecule.potential.model.outside(leak.exit[None])[0]:
+    if molecule.well.potential.fitted and molecule.well.potential.outside(leak.exit[None])[0]:
         raise BeyondDataError(f"the levels reach beyond the training data, and there {leak.cause}", limit)
     raise ReachError(leak.cause, limit)
 
@@ -90,12 +90,12 @@ def _along_bond(molecule: Molecule, bond: int, max_energy: float) -> list[Leak]:
     origin, name = molecule.coordinates.origin, molecule.bond_name(bond)
     stretch = np.eye(len(origin))[bond] * 12 * np.linspace(0, 1, 300)[:, None] ** 2
     paths = molecule.coordinates.geometries(origin + stretch)[None]
-    values = molecule.potential.energies(paths)
+    values = molecule.well.energies(paths)
     top = values.max()
     if values[0, -1] < 0.9 * top or values.min() < _HOLE:
         return _follow(molecule, paths, max_energy, f"stretch of {name}")
     cause = f"the levels reach the dissociation of the {name} bond, {top:.0f} cm-1 above the minimum"
-    if molecule.potential.model is None and top < _WEAKEST_BOND:
+    if not molecule.well.potential.fitted and top < _WEAKEST_BOND:
         cause += " (does the function return cm-1?)"
     return [Leak(0.995 * top - _zero_points(values, _path_lengths(molecule, paths))[0], cause, paths[0, -1])]
 
@@ -162,7 +162,7 @@ def _follow(molecule: Molecule, paths: np.ndarray, max_energy: float, motion: st
     """The worst leak along those of the (paths, steps, atoms, 3) that come down again, if there is one."""
     if not len(paths):
         return []
-    values, lengths, leaks = molecule.potential.energies(paths), _path_lengths(molecule, paths), []
+    values, lengths, leaks = molecule.well.energies(paths), _path_lengths(molecule, paths), []
     fallen = (values < 0.9 * np.maximum.accumulate(values, axis=1) - 5) | (values < _HOLE)
     fallen[:, -1] |= motion == "torsion"  # A full turn ends in a well, however low its barrier.
     zero_points = _zero_points(values, lengths)

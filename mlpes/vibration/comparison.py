@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from mlpes.errors import InputError
+from mlpes.runtime.errors import InputError
 from mlpes.vibration.levels import Levels
 from mlpes.vibration.observed import Observed
 

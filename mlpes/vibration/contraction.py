@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import eigh, null_space
 
-from mlpes.threads import run_chunks, serial_blas
+from mlpes.runtime.threads import run_chunks, serial_blas
 from mlpes.vibration.coordinates import Triatomic
 from mlpes.vibration.expansions import GridExpansion, SparseExpansion
 from mlpes.vibration.kinetic import KineticTerm, kinetic_terms

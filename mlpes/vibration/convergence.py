@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.ndimage import median_filter
 
-from mlpes.errors import InputError
-from mlpes.memory import require_memory
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.memory import require_memory
 from mlpes.vibration.axes import build_axes
 from mlpes.vibration.contraction import contract
 from mlpes.vibration.coupled import Solution, solve_coupled

@@ -11,8 +11,8 @@ import numpy as np
 from scipy.linalg import null_space
 from scipy.spatial.transform import Rotation
 
+from mlpes.geometry.rigid import best_rotation
 from mlpes.molecules.bonds import spanning_tree, stretch_matrix
-from mlpes.molecules.rigid import best_rotation
 
 KINETIC = 16.857629191640  # hbar^2 / 2, in cm-1 dalton Angstrom^2
 

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 from scipy.linalg import block_diag, eigh
 
-from mlpes.compiled import inner_sum
-from mlpes.threads import run_chunks, serial_blas
+from mlpes.runtime.compiled import inner_sum
+from mlpes.runtime.threads import run_chunks, serial_blas
 from mlpes.vibration.contraction import Contracted, Hamiltonian
 
 _MOST_PAIRS = 36_000  # their matrix takes 2.6 GB

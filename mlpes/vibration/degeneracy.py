@@ -17,9 +17,7 @@ def degeneracies(functions: Wavefunctions) -> np.ndarray:
         return single
     points, amplitudes = functions.sample(1500, floor=_FLOOR)
     values, xyz = functions.values(points, _FLOOR), molecule.coordinates.geometries(points)
-    copies = molecule.potential.energies(
-        np.array([xyz[:30, order] @ turn for order, turn in molecule.operations])
-    )
+    copies = molecule.well.energies(np.array([xyz[:30, order] @ turn for order, turn in molecule.operations]))
     if np.median(copies.std(axis=0)) > 5 * molecule.noise + 0.01:
         return single
     weights = (np.linalg.norm(amplitudes, axis=1) / np.linalg.norm(values, axis=1).clip(1e-30))[:, None]

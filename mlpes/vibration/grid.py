@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mlpes.errors import InputError
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.units import conversion
+from mlpes.runtime.errors import InputError
 
 if TYPE_CHECKING:
     from mlpes.surface.model import Surface

@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from mlpes.errors import FitError, InputError
+from mlpes.geometry.function import as_potential
 from mlpes.molecules.elements import formula, isotope_masses
 from mlpes.molecules.writing import error_text
+from mlpes.runtime.errors import FitError, InputError
 from mlpes.vibration.assignment import assign, label
 from mlpes.vibration.barriers import BeyondDataError, ReachError, check_well, mend_holes
 from mlpes.vibration.convergence import MOST_LEVELS, changes, climb, estimate_errors
 from mlpes.vibration.degeneracy import degeneracies, join_partners
 from mlpes.vibration.molecule import Mode, Molecule, prepare
-from mlpes.vibration.potential import Potential
+from mlpes.vibration.potential import Well
 from mlpes.vibration.resolution import ladder
 from mlpes.vibration.wavefunctions import Wavefunctions
 
@@ -94,7 +95,7 @@ class Levels:
 
     @property
     def numbers(self) -> np.ndarray:
-        return self._functions.molecule.potential.numbers
+        return self._functions.molecule.well.numbers
 
     @property
     def masses(self) -> np.ndarray:
@@ -157,7 +158,7 @@ def vibrational_levels(
     errors of two surfaces cancel. A `tolerance` that is given holds for the surface errors too. Levels that
     reach beyond a model's training data are refused unless `extrapolate` is set.
     """
-    source = Potential(potential, atoms)
+    source = Well(*as_potential(potential, atoms))
     masses = _checked_masses(source.numbers, masses, atoms)
     for name, value in ("tolerance", tolerance), ("max_energy", max_energy):
         if value is not None and not 0 < value < np.inf:
@@ -169,7 +170,7 @@ def vibrational_levels(
         max_energy = float(np.ceil(1.03 * max(mode.wavenumber for mode in molecule.modes) / 50) * 50)
     _refuse_too_many(molecule, max_energy)
     surface_tolerance = tolerance or max(TOLERANCES[len(masses)], SURFACE_TOLERANCE)
-    tolerance = tolerance or max(TOLERANCES[len(masses)], _MODEL_ROUNDING if source.model else 0.0)
+    tolerance = tolerance or max(TOLERANCES[len(masses)], _MODEL_ROUNDING if source.potential.fitted else 0.0)
     try:
         check_well(molecule, max_energy)
     except BeyondDataError:
@@ -281,14 +282,14 @@ def _surface_errors(functions: Wavefunctions) -> np.ndarray:
     It moves the zero point by <0|dV|0> - dV(minimum).
     """
     molecule = functions.molecule
-    if molecule.potential.model is None:
+    if not molecule.well.potential.fitted:
         return np.zeros(functions.count)
     points, amplitudes = functions.sample(_ERROR_POINTS, floor=0.01)
     weights = np.vstack([amplitudes**2, np.zeros(functions.count)])
     weights[:, 1:] -= weights[:, :1]
     weights[-1, 0] = -1.0
     xyz = np.concatenate([molecule.coordinates.geometries(points), molecule.xyz[None]])
-    return molecule.potential.uncertainties_of_averages(xyz, weights)
+    return molecule.well.uncertainties_of_averages(xyz, weights)
 
 
 def _share_outside(functions: Wavefunctions, max_energy: float, extrapolate: bool) -> np.ndarray:
@@ -296,9 +297,9 @@ def _share_outside(functions: Wavefunctions, max_energy: float, extrapolate: boo
     molecule = functions.molecule
     points, amplitudes = functions.sample(4000, floor=0.01)
     mend_holes(molecule, points, molecule.energies(points), max_energy)
-    if molecule.potential.model is None:
+    if not molecule.well.potential.fitted:
         return np.zeros(functions.count)
-    shares = molecule.potential.model.outside(molecule.coordinates.geometries(points)) @ amplitudes**2
+    shares = molecule.well.potential.outside(molecule.coordinates.geometries(points)) @ amplitudes**2
     if shares.max() > MOST_OUTSIDE and not extrapolate:
         energies = functions.solution.energies - functions.solution.energies[0]
         first = int((shares > MOST_OUTSIDE).argmax())

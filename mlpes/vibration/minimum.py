@@ -4,41 +4,39 @@ from itertools import permutations
 
 import numpy as np
 
-from mlpes.errors import FitError
+from mlpes.geometry.rigid import best_rotation
 from mlpes.molecules.bonds import pair_distances, radius_sums
 from mlpes.molecules.elements import COVALENT_RADII
-from mlpes.molecules.rigid import best_rotation
 from mlpes.molecules.units import conversion
+from mlpes.runtime.errors import FitError
 from mlpes.simulation.optimising import follow_eigenvectors
-from mlpes.vibration.potential import Potential
+from mlpes.vibration.potential import Well
 
 _STRAIGHT = 0.15  # Angstrom from the line, within which a molecule may be linear but for a small hump
 _HUMP = 150.0  # cm-1
 
 
-def find_minimum(potential: Potential) -> np.ndarray:
+def find_minimum(well: Well) -> np.ndarray:
     """Descend from the potential's own start, or else from the best of many guesses; set its floor there."""
-    starts = _guesses(potential) if potential.start is None else [potential.start]
-    surfaces = [potential.differentiable(start) for start in starts]
+    starts = _guesses(well) if well.start is None else [well.start]
+    surfaces = [well.potential for start in starts]
     found = [
         follow_eigenvectors(surface, start, fmax=5e-5, steps=60) for surface, start in zip(surfaces, starts)
     ]
-    minima = [end for end in found if end.force < 2e-3 and _is_molecule(potential.numbers, end.xyz)]
+    minima = [end for end in found if end.force < 2e-3 and _is_molecule(well.numbers, end.xyz)]
     if not minima:
         fall = (found[0].energies[0] - found[0].energies[-1]) * conversion(surfaces[0].unit, "cm-1")
-        advice = (
-            "give atoms= as an ase.Atoms near the minimum" if potential.start is None else "try another start"
-        )
+        advice = "give atoms= as an ase.Atoms near the minimum" if well.start is None else "try another start"
         raise FitError(
             f"no minimum was found: the energy fell by {fall:.0f} cm-1 without coming to rest in a bound "
             f"molecule, so the surface has a hole or is not smooth; {advice}"
         )
     best = min(minima, key=lambda end: end.energies[-1])
-    potential.floor += potential.repeated(best.xyz, 500 if potential.noise(best.xyz) > 1e-4 else 1).mean()
+    well.floor += well.repeated(best.xyz, 500 if well.noise(best.xyz) > 1e-4 else 1).mean()
     return best.xyz
 
 
-def straightened(potential: Potential, xyz: np.ndarray) -> np.ndarray | None:
+def straightened(well: Well, xyz: np.ndarray) -> np.ndarray | None:
     """The minimum laid on the z axis, if it is linear or all but linear."""
     centred = xyz - xyz.mean(axis=0)
     along = centred @ np.linalg.svd(centred)[2].T
@@ -47,7 +45,7 @@ def straightened(potential: Potential, xyz: np.ndarray) -> np.ndarray | None:
     order = np.argsort(along[:, 0])
     line = np.zeros_like(xyz)
     line[order[1:], 2] = np.cumsum(np.linalg.norm(np.diff(xyz[order], axis=0), axis=1))
-    return line if potential.energies(line) < _HUMP else None
+    return line if well.energies(line) < _HUMP else None
 
 
 def symmetry_operations(xyz: np.ndarray, kinds: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -67,9 +65,9 @@ def _is_molecule(numbers: np.ndarray, xyz: np.ndarray) -> bool:
     return bool(stretch.min() > 0.45 and np.sort(stretch)[len(xyz) - 2] < 5)
 
 
-def _guesses(potential: Potential, tries: int = 4000, kept: int = 8) -> np.ndarray:
+def _guesses(well: Well, tries: int = 4000, kept: int = 8) -> np.ndarray:
     """The lowest of many random trees of bonds of about the usual length."""
-    numbers, random = potential.numbers, np.random.default_rng(0)
+    numbers, random = well.numbers, np.random.default_rng(0)
     orders = random.permuted(np.tile(np.arange(len(numbers)), (tries, 1)), axis=1)
     xyz, rows = np.zeros((tries, len(numbers), 3)), np.arange(tries)
     for placed in range(1, len(numbers)):
@@ -81,5 +79,5 @@ def _guesses(potential: Potential, tries: int = 4000, kept: int = 8) -> np.ndarr
         xyz[rows, atom] = xyz[rows, parent] + bond * (length / np.linalg.norm(bond, axis=1))[:, None]
     # A fitted potential may have holes wherever atoms crowd, so only roomy guesses count.
     xyz = xyz[((pair_distances(xyz) / radius_sums(numbers)) < 1.35).sum(axis=1) == len(numbers) - 1]
-    ranked = xyz[np.argsort(potential.energies(xyz))]
+    ranked = xyz[np.argsort(well.energies(xyz))]
     return ranked[np.geomspace(1, len(ranked) / 4, kept).astype(int) + np.arange(kept) - 1]

@@ -7,13 +7,13 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.optimize import linear_sum_assignment, minimize_scalar
 
-from mlpes.errors import FitError
 from mlpes.molecules.elements import atom_names
 from mlpes.molecules.units import conversion
+from mlpes.runtime.errors import FitError
 from mlpes.simulation.harmonic import NormalModes, harmonic_analysis
 from mlpes.vibration.coordinates import KINETIC, Coordinates, Triatomic, bond_coordinates
 from mlpes.vibration.minimum import find_minimum, straightened, symmetry_operations
-from mlpes.vibration.potential import Potential
+from mlpes.vibration.potential import Well
 
 _SOFTEST = 25.0  # cm-1
 _FLAT = 0.1  # cm-1
@@ -40,7 +40,7 @@ class Molecule:
     coordinates. Each of those adds its row of `normal_quanta` to the quanta of the `modes`.
     """
 
-    potential: Potential
+    well: Well
     xyz: np.ndarray
     coordinates: Coordinates
     bend_wavenumbers: np.ndarray
@@ -53,15 +53,13 @@ class Molecule:
 
     @cached_property
     def noise(self) -> float:
-        return self.potential.noise(self.xyz)
+        return self.well.noise(self.xyz)
 
     def energies(self, points: np.ndarray, budget: int = 0) -> np.ndarray:
         """Energies at (n, coordinates). Up to `budget` evaluations go into averaging their rounding away."""
         xyz = self.coordinates.geometries(points)
         repeats = int(min(budget / max(len(points), 1), (self.noise / _QUIET) ** 2) / 2)
-        return (
-            self.potential.repeated(xyz, repeats).mean(axis=-1) if repeats else self.potential.energies(xyz)
-        )
+        return self.well.repeated(xyz, repeats).mean(axis=-1) if repeats else self.well.energies(xyz)
 
     def cut(self, coordinate: int, grid: np.ndarray, budget: int = 0) -> np.ndarray:
         """Energies along one coordinate, with the others at the minimum."""
@@ -78,38 +76,36 @@ class Molecule:
         return wavenumbers
 
     def bond_name(self, bond: int) -> str:
-        names = atom_names(self.potential.numbers)
+        names = atom_names(self.well.numbers)
         return "-".join(names[atom] for atom in sorted(self.coordinates.bonds[bond]))
 
 
-def prepare(potential: Potential, masses: np.ndarray) -> Molecule:
+def prepare(well: Well, masses: np.ndarray) -> Molecule:
     """Find the minimum, and choose coordinates that nearly separate the motion about it."""
-    xyz = find_minimum(potential)
-    line = straightened(potential, xyz)
+    xyz = find_minimum(well)
+    line = straightened(well, xyz)
     xyz = xyz if line is None else line
-    coordinates = bond_coordinates(potential.numbers, xyz, masses, linear=line is not None)
+    coordinates = bond_coordinates(well.numbers, xyz, masses, linear=line is not None)
     xyz = coordinates.geometries(coordinates.origin)
-    surface = potential.differentiable(xyz)
+    surface = well.potential
     harmonic = harmonic_analysis(surface, xyz, masses, coordinates.linear)
     if not harmonic.wavenumbers.max() > _FLAT:
         raise FitError("the potential is flat or undefined about the starting geometry, so it has no levels")
     hessian = surface.hessians(xyz[None])[0] * conversion(surface.unit, "cm-1")
     wavenumbers = np.zeros(0)
     if len(coordinates.turns) > 1:
-        coordinates, wavenumbers = _normal_bends(potential, coordinates, hessian)
+        coordinates, wavenumbers = _normal_bends(well, coordinates, hessian)
     stretch_modes, stretch_steps = _normal_stretches(coordinates, hessian)
     steps = np.eye(len(coordinates.origin))
     steps[: len(stretch_steps), : len(stretch_steps)] = stretch_steps
     if isinstance(coordinates, Triatomic):
         steps[2] *= -np.copysign(1, coordinates.origin[2])
-    operations = symmetry_operations(xyz, masses + 1000 * potential.numbers)
+    operations = symmetry_operations(xyz, masses + 1000 * well.numbers)
     modes, mode_of = _name_modes(
         harmonic, coordinates.geometries(coordinates.origin + 1e-4 * steps), operations
     )
     normal = _normal_coordinates(harmonic, coordinates, modes)
-    return Molecule(
-        potential, xyz, coordinates, wavenumbers, stretch_modes, modes, mode_of, operations, *normal
-    )
+    return Molecule(well, xyz, coordinates, wavenumbers, stretch_modes, modes, mode_of, operations, *normal)
 
 
 def _normal_coordinates(
@@ -151,7 +147,7 @@ def _normal_stretches(coordinates: Coordinates, hessian: np.ndarray) -> tuple[np
 
 
 def _normal_bends(
-    potential: Potential, coordinates: Coordinates, hessian: np.ndarray
+    well: Well, coordinates: Coordinates, hessian: np.ndarray
 ) -> tuple[Coordinates, np.ndarray]:
     """Normal bends at fixed bond lengths, scaled for the oscillator functions that suit their cuts best."""
     forces = _force_constants(coordinates, hessian, slice(len(coordinates.bonds), None))
@@ -163,7 +159,7 @@ def _normal_bends(
         curvatures, modes = eigh(forces, inertia)
     coordinates, wavenumbers = coordinates.combined(modes), np.empty(len(curvatures))
     for members in _degenerate_sets(np.sqrt(np.abs(curvatures))):
-        wavenumbers[members] = _best_wavenumber(potential, coordinates, members)
+        wavenumbers[members] = _best_wavenumber(well, coordinates, members)
     if wavenumbers.min() < _SOFTEST:
         raise FitError(
             f"a torsion or bend of this molecule is all but free (below {_SOFTEST:.0f} cm-1); "
@@ -172,7 +168,7 @@ def _normal_bends(
     return coordinates.combined(np.diag(np.sqrt(2 * KINETIC / wavenumbers))), wavenumbers
 
 
-def _best_wavenumber(potential: Potential, coordinates: Coordinates, members: np.ndarray) -> float:
+def _best_wavenumber(well: Well, coordinates: Coordinates, members: np.ndarray) -> float:
     """The oscillator whose two lowest functions have the least energy along these mass-weighted bends."""
     nodes, weights = np.polynomial.hermite.hermgauss(8)
     weights = weights * (1 + 2 * nodes**2) / np.sqrt(np.pi)
@@ -180,7 +176,7 @@ def _best_wavenumber(potential: Potential, coordinates: Coordinates, members: np
 
     def energy(logarithm: float) -> float:
         points = coordinates.origin + steps * np.sqrt(2 * KINETIC / np.exp(logarithm))
-        values = potential.energies(coordinates.geometries(points)).clip(0)
+        values = well.energies(coordinates.geometries(points)).clip(0)
         return float(np.exp(logarithm) + values.mean(axis=0) @ weights)
 
     # Going down from a stiff oscillator finds the optimum of this well, not one that reaches into others.

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mlpes.errors import InputError
-from mlpes.files import FilePath
 from mlpes.molecules.headings import energy_unit_in, unit_in_titles
 from mlpes.molecules.tables import Table, read_table
 from mlpes.molecules.units import conversion
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath
 
 _PART = r"(\d*)(?:v|ν|nu)_?(\d+)"
 _ASSIGNMENT = re.compile(rf"{_PART}(?:\+{_PART})*")

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from mlpes.compiled import compiled
+from mlpes.runtime.compiled import compiled
 from mlpes.vibration.axes import Axis
 from mlpes.vibration.polynomials import row_keys, simplex
 

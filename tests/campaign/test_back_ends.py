@@ -14,7 +14,7 @@ from mlpes.campaign.ase_backend import ase_method
 from mlpes.campaign.labelling import label
 from mlpes.campaign.program_backend import program_method, read_energy
 from mlpes.cli.main import main
-from mlpes.errors import InputError, MlpesError
+from mlpes.runtime.errors import InputError, MlpesError
 from mlpes.scheduler.local import Local
 from mlpes.scheduler.work import TaskFailure
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mlpes.campaign.settings import read_campaign
-from mlpes.errors import InputError
+from mlpes.runtime.errors import InputError
 
 ROOT = Path(__file__).parents[2]
 CLEAN = """\

@@ -13,9 +13,9 @@ from mlpes.campaign.labelling import label
 from mlpes.campaign.program_backend import program_method
 from mlpes.campaign.settings import read_campaign
 from mlpes.cli.main import main
-from mlpes.errors import InputError
 from mlpes.molecules.electrons import states_in_file
 from mlpes.molecules.reading import read_geometries
+from mlpes.runtime.errors import InputError
 from mlpes.scheduler.local import Local
 
 ECHO = ["template=job.tpl", "command=cat {input}", "pattern=^E", "cores=1"]

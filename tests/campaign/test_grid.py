@@ -15,7 +15,7 @@ from mlpes.campaign.cuts import Arm, invert
 from mlpes.campaign.grid import _explore
 from mlpes.campaign.zmatrix import Coordinate, ZMatrix
 from mlpes.cli.main import main
-from mlpes.errors import FitError
+from mlpes.runtime.errors import FitError
 
 SHAPES = {
     "HCl": 1, "H2O": 3, "CO2": 4, "C2H2": 7, "NH3": 6, "H2CO": 6, "H2O2": 6, "CH3Cl": 9, "H2CCO": 9,

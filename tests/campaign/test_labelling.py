@@ -23,9 +23,9 @@ import mlpes
 from mlpes.campaign.ase_backend import ase_method
 from mlpes.campaign.labelling import label
 from mlpes.cli.main import main
-from mlpes.errors import InputError, MlpesError
 from mlpes.molecules.units import conversion
 from mlpes.molecules.writing import write_xyz
+from mlpes.runtime.errors import InputError, MlpesError
 from mlpes.scheduler.local import Local
 
 LABEL = ["label", "XYZfile=in.xyz", f"calculator={CALCULATOR}", "workDir=work", "cores=2"]

@@ -11,7 +11,7 @@ from toy_chemistry import HARTREE
 
 from mlpes.campaign import pyscf_backend, pyscf_names
 from mlpes.campaign.labelling import label
-from mlpes.errors import InputError
+from mlpes.runtime.errors import InputError
 from mlpes.scheduler.local import Local
 from mlpes.scheduler.work import TASK_MEMORY, TaskFailure
 

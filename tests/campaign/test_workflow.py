@@ -28,7 +28,7 @@ from mlpes.campaign.growth import most_informative
 from mlpes.campaign.settings import Campaign
 from mlpes.campaign.workflow import run_campaign
 from mlpes.cli.main import main
-from mlpes.errors import InputError
+from mlpes.runtime.errors import InputError
 from mlpes.scheduler.local import Local
 
 

@@ -16,7 +16,7 @@ from mlpes.cli.main import main
 from mlpes.cli.parsing import parse
 from mlpes.cli.reference import help_text, reference_page
 from mlpes.cli.table import all_keywords, examples, tasks
-from mlpes.errors import InputError
+from mlpes.runtime.errors import InputError
 
 ROOT = Path(__file__).resolve().parents[2]
 FIT = "createMLmodel XYZfile=train.xyz Yfile=y.dat sigma=0.8 lambda=1e-5"

@@ -8,7 +8,7 @@ import pytest
 
 from mlpes.cli import terminal
 from mlpes.cli.parsing import parse
-from mlpes.progress import progress
+from mlpes.runtime.progress import progress
 
 
 @pytest.mark.parametrize("is_terminal", [True, False])

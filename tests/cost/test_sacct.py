@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mlpes.cost.timings import listed_costs
-from mlpes.errors import InputError
+from mlpes.runtime.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

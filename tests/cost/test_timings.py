@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from mlpes.cost.durations import format_duration, parse_duration
 from mlpes.cost.timings import read_costs, read_molecules, read_steps
-from mlpes.errors import InputError
+from mlpes.runtime.errors import InputError
 from mlpes.scheduler.tables import fill_command, read_tasks, write_predictions
 
 WATER = "3\n{}\nO 0 0 0\nH 0.96 0 0\nH -0.24 0.93 0\n"

@@ -10,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mlpes
-from mlpes import device
 from mlpes.cli.main import main
 from mlpes.krr.cholesky import SingularKernel
 from mlpes.krr.expansion import Expansion
@@ -22,6 +21,7 @@ from mlpes.krr.points import Points
 from mlpes.krr.settings import KERNEL_NAMES
 from mlpes.krr.system import factorise
 from mlpes.krr.term import Term
+from mlpes.runtime import device
 
 SWAP = np.array([[0, 1, 3], [1, 0, 3]])  # of four features, one of which the term ignores
 

@@ -6,8 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from mlpes import InputError, MlpesError, device
+from mlpes import InputError, MlpesError
 from mlpes.cli.main import main
+from mlpes.runtime import device
 
 FOLDER = Path(__file__).parent
 
@@ -58,8 +59,6 @@ def test_unknown_device():
 
 
 def test_cpu_imports_nothing_of_the_gpu():
-    script = (
-        "import sys, mlpes.device, mlpes.surface.fitting; mlpes.device.set_device('cpu'); print(*sys.modules)"
-    )
+    script = "import sys, mlpes.surface.fitting; mlpes.set_device('cpu'); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert not {"cupy", "numba.cuda", "mlpes.krr.gpu"} & set(loaded.split())

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from scipy.special import gamma, kv
 
-from mlpes.errors import InputError
 from mlpes.krr.kernels import Kernel
 from mlpes.krr.matrices import distance_matrix, kernel_matrix, zero_triangle
 from mlpes.krr.neighbours import neighbour_distances
 from mlpes.krr.radial import exp_negative
+from mlpes.runtime.errors import InputError
 
 
 def bessel_matern(order, u):

@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from mlpes.errors import InputError
 from mlpes.krr import blocks, cholesky, stack, system
 from mlpes.krr.kernels import Kernel
 from mlpes.krr.layer import Recipe, fit_layer
@@ -19,6 +18,7 @@ from mlpes.krr.settings import Settings
 from mlpes.krr.system import cross_rows, kernel_triangle
 from mlpes.krr.term import Term
 from mlpes.krr.validation import in_farthest_point_order
+from mlpes.runtime.errors import InputError
 from mlpes.sampling.picking import Picker
 
 SWAP = np.array([[0, 1, 2], [1, 0, 2]])

@@ -9,9 +9,9 @@ from ase.io.zmatrix import parse_zmatrix
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mlpes.errors import InputError
 from mlpes.molecules.reading import read
 from mlpes.molecules.units import BOHR
+from mlpes.runtime.errors import InputError
 
 CH, CN, ANGLE = np.array([1.06, 1.10, 1.02]), np.array([1.15, 1.12, 1.20]), np.array([180.0, 160.0, 171.5])
 HN = np.sqrt(CH**2 + CN**2 - 2 * CH * CN * np.cos(np.radians(ANGLE)))

@@ -6,11 +6,11 @@ from ase.build import molecule
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mlpes.errors import InputError
+from mlpes.geometry.exchanges import find_symmetry
 from mlpes.molecules.matching import match_atoms
 from mlpes.molecules.reading import read_geometries
-from mlpes.molecules.symmetry import find_symmetry
 from mlpes.molecules.writing import write_xyz
+from mlpes.runtime.errors import InputError
 
 
 def model_of(name, invariant=True):

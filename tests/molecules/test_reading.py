@@ -10,12 +10,12 @@ from ase.calculators.singlepoint import SinglePointCalculator
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mlpes.errors import InputError
 from mlpes.molecules import text as text_module
 from mlpes.molecules.frames import read_frames
 from mlpes.molecules.reading import read, read_geometries
 from mlpes.molecules.units import BOHR, conversion
 from mlpes.molecules.writing import write_gradients, write_values, write_xyz
+from mlpes.runtime.errors import InputError
 
 SYMBOLS, NUMBERS = ["C", "Cl", "H", "H", "H"], [6, 17, 1, 1, 1]
 SHAPE = np.array([[0, 0, 0], [0, 0, 1.78], [1.03, 0, -0.35], [-0.52, 0.9, -0.35], [-0.52, -0.9, -0.35]])

@@ -5,12 +5,12 @@ from ase.build import molecule
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mlpes.errors import InputError
+from mlpes.geometry.exchanges import find_symmetry
 from mlpes.molecules.bonds import find_bonds
 from mlpes.molecules.graphs import isomorphisms
 from mlpes.molecules.permutations import close_group, parse_permutations, read_permutations
 from mlpes.molecules.reading import read
-from mlpes.molecules.symmetry import find_symmetry
+from mlpes.runtime.errors import InputError
 
 
 def shaken(name, count=200, size=0.04):

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mlpes.errors import InputError
 from mlpes.molecules.labels import read_gradient_frames, read_weights
 from mlpes.molecules.tables import read_column, read_indices, read_values, read_vectors
+from mlpes.runtime.errors import InputError
 
 VALUES = [-76.25, -76.5, 0.125]
 CSV = "r1,r2,E\n0.9,1.0,-76.25\n1.1,1.25,-76.5\n1.5,2.0,0.125\n"

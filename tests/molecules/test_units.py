@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 from toy_surfaces import SHAPES, springs, toy_data
 
 import mlpes
-from mlpes.errors import InputError
 from mlpes.molecules.headings import base_name, energy_unit_in
 from mlpes.molecules.unit_checks import with_verified_units
 from mlpes.molecules.units import BOHR, conversion
 from mlpes.molecules.writing import write_xyz
+from mlpes.runtime.errors import InputError
 
 # Atomic numbers, bond length in Angstrom, harmonic wavenumber in cm-1, well depth in eV, reduced mass
 DIATOMICS = {

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
-from mlpes.errors import InputError
+from mlpes.runtime.errors import InputError
 from mlpes.sampling.picking import Picker, most_distant_pair
 
 seeds, sizes = st.integers(0, 2**32 - 1), st.integers(2, 200)

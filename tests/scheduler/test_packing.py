@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import fisk
 
-from mlpes.errors import InputError
+from mlpes.runtime.errors import InputError
 from mlpes.scheduler.dispatch import Dispatcher
 from mlpes.scheduler.estimates import Estimates, believed, stated
 from mlpes.scheduler.packing import pack, replan

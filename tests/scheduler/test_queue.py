@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from mlpes.errors import MlpesError
+from mlpes.runtime.errors import MlpesError
 from mlpes.scheduler import queue
 from mlpes.scheduler.commands import command_batch, run_commands
 from mlpes.scheduler.plan import Task

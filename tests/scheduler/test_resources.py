@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mlpes import memory
 from mlpes.cli.main import main
+from mlpes.runtime import memory
 from mlpes.scheduler.commands import run_commands
 from mlpes.scheduler.local import Local
 from mlpes.scheduler.packing import pack

@@ -6,7 +6,7 @@ from ase.optimize import BFGS
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mlpes.errors import InputError
+from mlpes.runtime.errors import InputError
 from mlpes.scheduler.dispatch import Dispatcher
 from mlpes.scheduler.packing import pack, replan
 from mlpes.scheduler.plan import Cluster, Task

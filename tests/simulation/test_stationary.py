@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 import mlpes
 from mlpes.cli.main import main
+from mlpes.geometry.rigid import symmetry_number
 from mlpes.molecules.elements import isotope_masses
-from mlpes.molecules.rigid import symmetry_number
 from mlpes.molecules.writing import write_xyz
 from mlpes.simulation.harmonic import NormalModes, normal_modes, thermochemistry
 from mlpes.simulation.optimising import optimise, optimise_with_ase

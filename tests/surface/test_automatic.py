@@ -8,7 +8,7 @@ from scipy.stats import spearmanr
 from toy_surfaces import SHAPES, differences, springs, toy_data
 
 import mlpes
-from mlpes.errors import InputError
+from mlpes.runtime.errors import InputError
 from mlpes.sampling.balanced import balanced
 
 CM = 219474.63

@@ -7,7 +7,7 @@ from ase.optimize import BFGS
 from toy_surfaces import SHAPES, differences, springs, toy_data
 
 import mlpes
-from mlpes.errors import InputError
+from mlpes.runtime.errors import InputError
 
 NUMBERS, MINIMUM = map(np.array, SHAPES["formaldehyde"])
 

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 from toy_surfaces import differences, toy_data
 
 import mlpes
-from mlpes.errors import InputError
+from mlpes.runtime.errors import InputError
 
 HYDROGENS = np.array([[0, 1, *order] for order in permutations([2, 3, 4])])
 ARRANGEMENTS = {

@@ -14,7 +14,7 @@ from toy_chemistry import HARTREE, NUMBERS, water_energy, water_geometries
 from toy_surfaces import SHAPES, toy_data
 
 import mlpes
-from mlpes.molecules.symmetry import find_symmetry
+from mlpes.geometry.exchanges import find_symmetry
 from mlpes.surface.design import find_design
 from mlpes.surface.unmoved import Unmoved
 

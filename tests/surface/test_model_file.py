@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from toy_surfaces import toy_data
 
 import mlpes
-from mlpes import archive
-from mlpes.errors import InputError
+from mlpes.runtime import archive
+from mlpes.runtime.errors import InputError
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ from toy_chemistry import HARTREE, NUMBERS, water_energy, water_geometries
 from toy_surfaces import toy_data
 
 import mlpes
-from mlpes.errors import InputError
+from mlpes.runtime.errors import InputError
 from mlpes.surface.suspects import SuspectLabels
 
 pytestmark = pytest.mark.filterwarnings("ignore::mlpes.surface.suspects.SuspectLabels")

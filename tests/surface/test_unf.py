@@ -13,8 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import mlpes
-from mlpes.errors import InputError
 from mlpes.molecules.reading import read_geometries
+from mlpes.runtime.errors import InputError
 
 FOLDER = Path(__file__).parent / "unf_models"
 CASES = json.loads((FOLDER / "estimates.json").read_text())

@@ -18,7 +18,7 @@ from mlpes.cli.declare import (
     either,
     restricted,
 )
-from mlpes.errors import InputError
+from mlpes.runtime.errors import InputError
 
 KREG_SYNONYMS = ("KRR-CM", "ID", "KID", "uKID", "pKID", "aKID")
 SIZE = restricted(

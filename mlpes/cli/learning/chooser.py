@@ -9,8 +9,8 @@ import numpy as np
 from mlpes.cli.learning.descriptor import descriptor_options, reference_geometry, symmetry_override, vectors
 from mlpes.cli.learning.points import Points
 from mlpes.cli.run import Run
-from mlpes.errors import InputError
 from mlpes.molecules.tables import input_columns, matching_columns, read_table
+from mlpes.runtime.errors import InputError
 from mlpes.sampling import slices
 from mlpes.sampling.choosing import sample
 from mlpes.sampling.splits import without

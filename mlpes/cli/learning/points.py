@@ -10,7 +10,6 @@ import numpy as np
 
 from mlpes.cli.geometries import file_layout
 from mlpes.cli.run import Run
-from mlpes.errors import InputError
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.elements import formula
 from mlpes.molecules.labels import place_labels
@@ -25,6 +24,7 @@ from mlpes.molecules.tables import (
     value_column,
 )
 from mlpes.molecules.units import AssumedUnit, conversion
+from mlpes.runtime.errors import InputError
 
 _CORRECTION_KEYWORDS = ("Yb", "Yt", "YgradXYZb", "YgradXYZt", "YestT", "YgradXYZestT")
 
@@ -230,7 +230,7 @@ def template(data: Dataset, other: Dataset, path: str) -> Any:
     """What the atoms of another file are matched against, once it is known to hold the same molecule."""
     if sorted(other.numbers) != sorted(data.numbers):
         raise InputError(f"holds {formula(other.numbers)}, but XYZfile holds {formula(data.numbers)}", path)
-    from mlpes.molecules.symmetry import find_symmetry
+    from mlpes.geometry.exchanges import find_symmetry
 
     permutations = find_symmetry(data.numbers, data.xyz).permutations
     return SimpleNamespace(numbers=data.numbers, reference=data.xyz[0], permutations=permutations)

@@ -8,9 +8,9 @@ import numpy as np
 
 from mlpes.cli.learning.chooser import NOTHING, Chooser, sampling_method
 from mlpes.cli.run import Run
-from mlpes.errors import InputError
 from mlpes.molecules.tables import read_indices, read_table
 from mlpes.molecules.writing import write_indices, write_xyz
+from mlpes.runtime.errors import InputError
 from mlpes.sampling.splits import DEFAULT_SHARE, count_of, folds, pair_sizes, without
 
 SUBSETS = {"train": "Train", "test": "Test", "subtrain": "Subtrain", "validate": "Validate"}

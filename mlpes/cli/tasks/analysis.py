@@ -7,11 +7,11 @@ from mlpes.cli.learning.estimates import Estimates
 from mlpes.cli.learning.points import Points
 from mlpes.cli.learning.report import report_errors
 from mlpes.cli.run import Run
-from mlpes.errors import InputError
 from mlpes.molecules.labels import read_gradient_frames
 from mlpes.molecules.reading import read
 from mlpes.molecules.tables import read_column
 from mlpes.molecules.units import conversion
+from mlpes.runtime.errors import InputError
 
 
 def analyze(run: Run) -> None:

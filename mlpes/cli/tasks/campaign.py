@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from mlpes.campaign.labelling import Calculations, core_time
 from mlpes.cli.run import Run
 from mlpes.cli.tasks.jobs import cancel_jobs, report_failures, report_jobs
-from mlpes.errors import FitError
+from mlpes.runtime.errors import FitError
 from mlpes.scheduler.slurm import Slurm
 
 if TYPE_CHECKING:

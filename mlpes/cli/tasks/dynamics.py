@@ -10,13 +10,13 @@ import numpy as np
 from mlpes.cli.geometries import file_layout
 from mlpes.cli.run import Run
 from mlpes.cli.tasks.on_surface import chosen_masses, energy_comments, file_order, load_surface
-from mlpes.errors import FitError
-from mlpes.files import atomic_write
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.labels import read_gradient_frames
 from mlpes.molecules.reading import read_geometries
 from mlpes.molecules.units import conversion
 from mlpes.molecules.writing import gradient_text, value_text, write_gradients, write_xyz, xyz_text
+from mlpes.runtime.errors import FitError
+from mlpes.runtime.files import atomic_write
 from mlpes.simulation.dynamics import Andersen, NoseHoover, Stretch, random_velocities, run_dynamics
 
 if TYPE_CHECKING:

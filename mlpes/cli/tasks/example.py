@@ -6,7 +6,7 @@ from pathlib import Path
 import mlpes
 from mlpes.cli.run import Run
 from mlpes.cli.table import examples
-from mlpes.files import atomic_write
+from mlpes.runtime.files import atomic_write
 
 
 def write_example(run: Run) -> None:

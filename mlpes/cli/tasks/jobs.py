@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mlpes.cli.run import Run
-from mlpes.files import FilePath
+from mlpes.runtime.files import FilePath
 from mlpes.scheduler.work import Batch, Engine
 
 _SLURM_ONLY = ("partition", "account", "setup", "sbatchOptions", "maxJobs", "startupTime", "nodeMemory")

@@ -11,12 +11,12 @@ from mlpes.campaign.method import Method
 from mlpes.cli.geometries import file_layout
 from mlpes.cli.run import Run
 from mlpes.cli.tasks.jobs import chosen_engine, only_looks, report_failures
-from mlpes.errors import FitError, InputError
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.electrons import ElectronicState, state_in_file, states_in_file
 from mlpes.molecules.elements import formula
 from mlpes.molecules.reading import read_geometries
 from mlpes.molecules.writing import energy_fields, write_text, write_values, write_xyz, xyz_text
+from mlpes.runtime.errors import FitError, InputError
 
 
 def _method(run: Run, states: Iterable[ElectronicState]) -> Method:

@@ -17,10 +17,10 @@ from mlpes.cli.learning.statistics import sizes
 from mlpes.cli.learning.subsets import SUBSETS, Split
 from mlpes.cli.learning.trainer import Trainer
 from mlpes.cli.run import Run
-from mlpes.files import atomic_write
 from mlpes.molecules.units import conversion
 from mlpes.molecules.writing import write_indices
-from mlpes.progress import progress
+from mlpes.runtime.files import atomic_write
+from mlpes.runtime.progress import progress
 from mlpes.sampling.splits import count_of
 
 FORMAT_VERSION = 1

@@ -23,9 +23,9 @@ from mlpes.cli.learning.report import (
     report_outside_count,
 )
 from mlpes.cli.run import Run
-from mlpes.errors import InputError
 from mlpes.molecules.writing import text_file
-from mlpes.progress import progress
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.progress import progress
 from mlpes.surface.options import FitOptions
 
 _MOST_PRINTED = 20

@@ -11,7 +11,7 @@ from mlpes.cli.tasks.cost import molecules_of
 from mlpes.cost.columns import cost_column, match_rows, name_column
 from mlpes.cost.durations import format_duration
 from mlpes.cost.timings import Collection, listed_costs, read_costs, read_steps
-from mlpes.errors import InputError
+from mlpes.runtime.errors import InputError
 from mlpes.scheduler.estimates import stated
 from mlpes.scheduler.packing import pack, recommended_limit
 from mlpes.scheduler.plan import UPPER_LEVEL, Cluster, Plan, Task

@@ -9,11 +9,11 @@ from mlpes.cli.geometries import file_layout
 from mlpes.cli.run import Run
 from mlpes.cli.tasks.harmonic import frequency_options, report_frequencies
 from mlpes.cli.tasks.on_surface import energy_comments, file_order, load_surface, note_outside
-from mlpes.errors import FitError
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.reading import read_geometries
 from mlpes.molecules.units import conversion
 from mlpes.molecules.writing import write_xyz
+from mlpes.runtime.errors import FitError
 from mlpes.simulation.optimising import Optimisation, optimise, optimise_with_ase
 
 if TYPE_CHECKING:

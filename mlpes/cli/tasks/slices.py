@@ -7,9 +7,9 @@ import numpy as np
 from mlpes.cli.learning.chooser import read_centre
 from mlpes.cli.learning.subsets import cut_validation, sizes, write_index_files
 from mlpes.cli.run import Run
-from mlpes.errors import InputError
 from mlpes.molecules import writing
 from mlpes.molecules.tables import input_columns, input_names, read_indices, read_table, read_vectors
+from mlpes.runtime.errors import InputError
 from mlpes.sampling import slices
 from mlpes.sampling.choosing import from_vectors
 

@@ -25,7 +25,7 @@ from mlpes.cli.learning.subsets import Split
 from mlpes.cli.learning.trainer import Trainer
 from mlpes.cli.run import Run
 from mlpes.molecules import writing
-from mlpes.progress import progress
+from mlpes.runtime.progress import progress
 from mlpes.sampling.splits import without
 
 _MOST_REFITS = 200  # Beyond this, LOOtest uses the closed form of one fit.

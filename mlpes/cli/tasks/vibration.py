@@ -1,6 +1,5 @@
 """The task vibLevels."""
 
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -47,6 +46,8 @@ def compute_levels(
     run: Run, surface: "Surface", max_energy: float | None, like: "Levels | None" = None
 ) -> "Levels":
     """The levels of a surface, as the keywords ask for them, or from the same bases as those `like`."""
+    from ase import Atoms
+
     from mlpes.vibration.levels import vibrational_levels
 
     if "masses" in run and len(run["masses"]) != len(surface.numbers):
@@ -55,7 +56,7 @@ def compute_levels(
     atoms = None
     if "startXYZ" in run:
         start = read_geometries(run["startXYZ"], like=surface, limit=1, **file_layout(run))
-        atoms = SimpleNamespace(numbers=surface.numbers, positions=start.xyz[0])
+        atoms = Atoms(surface.numbers, start.xyz[0])
     tolerance = _QUICK if run["quick"] else run["tolerance"]
     return vibrational_levels(
         surface,

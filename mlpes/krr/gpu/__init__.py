@@ -1,1 +1,1 @@
-"""Kernel matrices, solves and predictions on an NVIDIA GPU. Only `mlpes.device` imports this package."""
+"""Kernel matrices, solves and predictions on an NVIDIA GPU."""

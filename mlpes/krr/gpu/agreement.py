@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mlpes.errors import MlpesError
+from mlpes.runtime.errors import MlpesError
 
 _TOLERANCE = 1e-9  # far above rounding in double precision, and far below it in single
 

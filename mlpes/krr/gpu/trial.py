@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from mlpes import device
 from mlpes.krr.gpu.agreement import require_agreement
 from mlpes.krr.gpu.backend import Gpu
 from mlpes.krr.kernels import Kernel
@@ -10,6 +9,7 @@ from mlpes.krr.layer import Recipe, fit_layer
 from mlpes.krr.likelihood import misfit
 from mlpes.krr.points import Points
 from mlpes.krr.term import Term
+from mlpes.runtime import device
 
 POINTS = 300  # several blocks of threads, and several runs of centres
 

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlpes.errors import InputError
-from mlpes.files import FilePath
 from mlpes.molecules.electrons import states_of
 from mlpes.molecules.formats.source import PERIODIC, Source, Wanted, gradient_sign, vector_name
 from mlpes.molecules.headings import named_unit, stated_energy_unit
 from mlpes.molecules.text import to_number
 from mlpes.molecules.units import LENGTH_SPELLINGS, AssumedUnit
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath
 
 
 class _Layout(NamedTuple):

@@ -7,8 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlpes.errors import InputError
-from mlpes.files import FilePath
 from mlpes.molecules.elements import SYMBOLS, atom_names, atomic_number, isotope_masses
 from mlpes.molecules.formats.small_molecules import (
     Atoms,
@@ -23,6 +21,8 @@ from mlpes.molecules.headings import base_name, named_unit, stated_energy_unit, 
 from mlpes.molecules.tables import Table, energy_columns, input_columns, read_table
 from mlpes.molecules.text import quoted, read_lines
 from mlpes.molecules.units import ANGLE_SPELLINGS, ENERGY_SPELLINGS, LENGTH_SPELLINGS, length_in_angstrom
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath
 
 _ATOMS_LINE = re.compile(r"[#!\s\"]*atoms\s*[:=]\s*([^\"#]*\w)[\s\",;]*", re.IGNORECASE)
 _CHARGE_LINE = re.compile(r"[#!\s\"]*charge\s*[:=]\s*([-+]?\d+)[\s\",;]*", re.IGNORECASE)

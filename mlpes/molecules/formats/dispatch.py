@@ -4,14 +4,14 @@ import math
 from collections.abc import Iterator
 from pathlib import Path
 
-from mlpes.errors import InputError
-from mlpes.files import FilePath
 from mlpes.molecules.formats.archives import read_npz, read_with_ase
 from mlpes.molecules.formats.coordinate_table import read_coordinate_table, read_single_zmatrix
 from mlpes.molecules.formats.source import Source, Wanted
 from mlpes.molecules.formats.xyz import read_xyz
 from mlpes.molecules.frames import scan_frames
 from mlpes.molecules.text import is_compressed, line_blocks
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath
 
 _XYZ, _TABLES = (".xyz", ".extxyz", ".allxyz"), (".dat", ".txt", ".csv", ".tsv", ".tab", ".pot", ".pes")
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from itertools import permutations
 from typing import NamedTuple
 
-from mlpes.errors import InputError
 from mlpes.molecules.elements import NOBLE_GASES, SYMBOLS, atomic_number
 from mlpes.molecules.headings import base_name, named_unit
 from mlpes.molecules.tables import ENERGY_NAME, Table, input_columns
 from mlpes.molecules.units import ANGLE_SPELLINGS, LENGTH_SPELLINGS
+from mlpes.runtime.errors import InputError
 
 _LENGTH = re.compile(r"(?i:bond[ _]?length|bond|dist(?:ance)?|length|separation|[rdxb])?[ _]?(.*)")
 _ANGLE = re.compile(

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlpes.errors import InputError
-from mlpes.files import FilePath
 from mlpes.molecules.elements import SYMBOLS
 from mlpes.molecules.units import ASSUMED_HARTREE
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath
 
 PERIODIC = "the geometry has a periodic cell, but mlpes models molecules; remove the cell if it is only a box"
 _VECTOR_WORDS = ("forces", "force", "gradients", "gradient", "grad")

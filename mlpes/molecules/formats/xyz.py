@@ -8,8 +8,6 @@ from itertools import chain
 
 import numpy as np
 
-from mlpes.errors import InputError
-from mlpes.files import FilePath
 from mlpes.molecules.comments import (
     are_bare_values,
     comment_fields,
@@ -23,6 +21,8 @@ from mlpes.molecules.frames import Block, Frame, scan_frames, split_atom_line
 from mlpes.molecules.headings import is_unit, named_unit, stated_energy_unit
 from mlpes.molecules.text import quoted, to_number
 from mlpes.molecules.units import ASSUMED_HARTREE, LENGTH_SPELLINGS, AssumedUnit, conversion
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath
 
 _ORCA_ENERGY = re.compile(r"Coordinates\sfrom\sORCA-job\s.*\sE\s+-?\d")
 _WORD_AFTER_VALUE = r"[\s=:]+[-+.\d]\S*\s+([^\s=:,;]+)(?![^\s,;])(?!\s*[=:\d-])"

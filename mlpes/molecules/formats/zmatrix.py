@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlpes.errors import InputError
-from mlpes.files import FilePath
 from mlpes.molecules.elements import atomic_number
 from mlpes.molecules.text import quoted, to_number
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath
 
 LENGTH, ANGLE, DIHEDRAL = range(3)
 _DUMMY = re.compile(r"(?:xx?|q|du)_?\d*", re.IGNORECASE)

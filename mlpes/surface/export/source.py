@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from mlpes import __version__
-from mlpes.errors import InputError
-from mlpes.files import FilePath
 from mlpes.molecules.bonds import spread_sample
 from mlpes.molecules.elements import SYMBOLS
 from mlpes.molecules.units import energy_unit
 from mlpes.molecules.writing import write_text
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath
 from mlpes.surface.export import routines
 from mlpes.surface.export.tables import Tables
 from mlpes.surface.export.translation import C, Fortran, Language

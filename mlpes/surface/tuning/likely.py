@@ -9,9 +9,9 @@ from scipy.optimize import minimize
 from mlpes.krr.cholesky import SingularKernel
 from mlpes.krr.likelihood import misfit
 from mlpes.krr.points import Points, own_directions
-from mlpes.progress import Advance
+from mlpes.runtime.progress import Advance
+from mlpes.runtime.threads import blas_for
 from mlpes.surface.tuning.problem import LIKELIHOOD_ROWS, Hyperparameters, Problem
-from mlpes.threads import blas_for
 
 _EVALUATIONS = 45
 _PRIOR_WIDTH = 1.5  # in the logarithm of a shape or scale; it matters only for small sets

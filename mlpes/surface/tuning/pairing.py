@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from mlpes.errors import InputError
 from mlpes.krr.layer import Recipe
 from mlpes.krr.matrices import distance_matrix
 from mlpes.krr.outliers import Pursuit, most_wrong
 from mlpes.krr.points import Points
 from mlpes.molecules.bonds import pair_distances, spread_sample
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.threads import blas_for
 from mlpes.surface.level import Examples
 from mlpes.surface.tuning.problem import Hyperparameters, Problem
 from mlpes.surface.tuning.screening import FEWEST, NEGLIGIBLE, Screening
-from mlpes.threads import blas_for
 
 _SHIFT_POINTS, _SHIFT_RIDGE = 400, 1e-9
 _SHIFT_GAIN = 5.0  # by which shifted labels must fit better

@@ -11,9 +11,9 @@ from mlpes.krr.layer import fit_layer
 from mlpes.krr.points import Points
 from mlpes.krr.search import pattern_search
 from mlpes.krr.validation import groups_among
-from mlpes.progress import Advance
+from mlpes.runtime.progress import Advance
+from mlpes.runtime.threads import blas_for
 from mlpes.surface.tuning.problem import LIKELIHOOD_ROWS, Hyperparameters, Problem
-from mlpes.threads import blas_for
 
 _ORDERS = (2, 3, 5, 8)  # of the Matern kernel; Hessians need at least 2
 _LEAST_LOG_RIDGE = -32.0

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from mlpes.descriptors.valence import Valence
+from mlpes.geometry.exchanges import find_symmetry
 from mlpes.krr.cholesky import SingularKernel
 from mlpes.krr.outliers import Pursuit, most_wrong
-from mlpes.molecules.symmetry import find_symmetry
+from mlpes.runtime.threads import blas_for
 from mlpes.surface.level import Examples
 from mlpes.surface.options import FitOptions
 from mlpes.surface.suspects import Suspect
 from mlpes.surface.tuning.pairing import refuse_shifted_labels, refuse_unrelated_labels
 from mlpes.surface.tuning.problem import Hyperparameters, Problem
 from mlpes.surface.tuning.screening import FEWEST, ROUGH_ROWS, screen
-from mlpes.threads import blas_for
 
 _SCAN_ROWS, _SCAN_SCALES, _SCAN_LOG_RIDGES = 400, (0.5, 1.0, 2.0), (-28.0, -20.0, -13.0, -6.0)
 

@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mlpes.errors import InputError
 from mlpes.krr.cholesky import SingularKernel
 from mlpes.krr.layer import Recipe
 from mlpes.krr.outliers import Verdict, contradicted
 from mlpes.krr.points import Points
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.threads import blas_for
 from mlpes.surface.suspects import Reason, Suspect
 from mlpes.surface.tuning.problem import Hyperparameters, Problem
-from mlpes.threads import blas_for
 
 # Bars for a label's score over the usual ones. Right labels of public data sets reach about 8, so only
 # beyond that is one certainly wrong. Lower bars choose what tuning does without in the meantime.

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mlpes.progress import Advance, progress
+from mlpes.runtime.progress import Advance, progress
 from mlpes.surface.suspects import Suspect
 from mlpes.surface.tuning.likely import most_likely
 from mlpes.surface.tuning.pairing import refuse_shifted_labels, refuse_unrelated_labels

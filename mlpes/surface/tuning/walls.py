@@ -12,9 +12,9 @@ import numpy as np
 
 from mlpes.krr.layer import fit_stably
 from mlpes.krr.validation import groups_among
+from mlpes.runtime.threads import blas_for
 from mlpes.surface.tuning.problem import Hyperparameters, Problem
 from mlpes.surface.tuning.screening import Screening
-from mlpes.threads import blas_for
 
 _SHARES = (0.0, 1e-3, 1e-2, 0.1, 1.0, 10.0)  # of that distance, which the noise's deviation may be
 _AS_GOOD = 1.03  # times the least held-out error of the other points

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from mlpes import __version__
-from mlpes.errors import InputError
-from mlpes.files import FilePath, atomic_write
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.files import FilePath, atomic_write
 
 FORMAT_VERSION = 1
 

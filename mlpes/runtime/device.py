@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from mlpes.errors import InputError, MlpesError
+from mlpes.runtime.errors import InputError, MlpesError
 
 if TYPE_CHECKING:
     from mlpes.krr.gpu.backend import Gpu

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
 
-from mlpes.errors import InputError
+from mlpes.runtime.errors import InputError
 
 MEGABYTE = 1 << 20  # Bytes, as Slurm counts them.
 _USABLE_SHARE = 0.85  # The rest is for the interpreter, its libraries and small arrays.

@@ -8,8 +8,8 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from typing import Any
 
-from mlpes.errors import InputError
-from mlpes.progress import progress
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.progress import progress
 
 _WORKER = "mlpes-chunks"
 _chosen: int | None = None
@@ -54,7 +54,7 @@ def run_chunks(work: Callable[[int, int], object], total: int, chunk: int, label
 def _blas() -> Any:
     from threadpoolctl import ThreadpoolController
 
-    from mlpes.lapack import routines
+    from mlpes.runtime.lapack import routines
 
     routines()  # SciPy's BLAS must be loaded before it can be limited.
     return ThreadpoolController().select(user_api="blas")
