@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 
 import mlpes
+from mlpes.krr.device import set_device
 from mlpes.molecules.units import conversion
-from mlpes.runtime.device import set_device
 from mlpes.runtime.threads import thread_count
 
 HYDROGEN_ORDERS = np.array([(0, 1, *order) for order in permutations((2, 3, 4))])

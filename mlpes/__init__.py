@@ -1,7 +1,43 @@
 """Potential energy surfaces, vibrational levels and job costs by kernel ridge regression."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mlpes.campaign.grid import make_grid as make_grid
+    from mlpes.campaign.labelling import label as label
+    from mlpes.campaign.program_backend import TooManyCores as TooManyCores
+    from mlpes.campaign.rounds import NoLevels as NoLevels
+    from mlpes.campaign.workflow import run_campaign as run_campaign
+    from mlpes.cost.fitting import fit_cost as fit_cost
+    from mlpes.krr.cholesky import SingularKernel as SingularKernel
+    from mlpes.krr.device import set_device as set_device
+    from mlpes.loading import load as load
+    from mlpes.molecules.dataset import Dataset as Dataset
+    from mlpes.molecules.reading import read as read
+    from mlpes.runtime.errors import FitError as FitError
+    from mlpes.runtime.errors import InputError as InputError
+    from mlpes.runtime.errors import MlpesError as MlpesError
+    from mlpes.runtime.threads import set_threads as set_threads
+    from mlpes.sampling.choosing import sample as sample
+    from mlpes.scheduler.commands import run_commands as run_commands
+    from mlpes.scheduler.queue import Unreachable as Unreachable
+    from mlpes.scheduler.work import Interruption as Interruption
+    from mlpes.scheduler.work import TaskFailure as TaskFailure
+    from mlpes.scheduler.work import Unfinished as Unfinished
+    from mlpes.simulation.harmonic import normal_modes as normal_modes
+    from mlpes.simulation.optimising import optimise as optimise
+    from mlpes.surface.calculator import Calculator as Calculator
+    from mlpes.surface.export.source import export_model as export_model
+    from mlpes.surface.fitting import fit as fit
+    from mlpes.surface.fitting import fit_delta as fit_delta
+    from mlpes.surface.model import Surface as Surface
+    from mlpes.surface.options import FitOptions as FitOptions
+    from mlpes.surface.suspects import SuspectLabels as SuspectLabels
+    from mlpes.vibration.barriers import BeyondDataError as BeyondDataError
+    from mlpes.vibration.barriers import ReachError as ReachError
+    from mlpes.vibration.levels import Levels as Levels
+    from mlpes.vibration.levels import vibrational_levels as vibrational_levels
 
 __version__ = "0.1.0"
 
@@ -9,9 +45,9 @@ __version__ = "0.1.0"
 _HOMES = {
     "Calculator": "surface.calculator",
     "Dataset": "molecules.dataset",
-    "FitError": "runtime.errors",
-    "InputError": "runtime.errors",
-    "MlpesError": "runtime.errors",
+    "FitOptions": "surface.options",
+    "Levels": "vibration.levels",
+    "Surface": "surface.model",
     "export_model": "surface.export.source",
     "fit": "surface.fitting",
     "fit_cost": "cost.fitting",
@@ -25,18 +61,33 @@ _HOMES = {
     "run_campaign": "campaign.workflow",
     "run_commands": "scheduler.commands",
     "sample": "sampling.choosing",
-    "set_device": "runtime.device",
+    "set_device": "krr.device",
     "set_threads": "runtime.threads",
     "vibrational_levels": "vibration.levels",
+    # Errors and warnings
+    "BeyondDataError": "vibration.barriers",
+    "FitError": "runtime.errors",
+    "InputError": "runtime.errors",
+    "Interruption": "scheduler.work",
+    "MlpesError": "runtime.errors",
+    "NoLevels": "campaign.rounds",
+    "ReachError": "vibration.barriers",
+    "SingularKernel": "krr.cholesky",
+    "SuspectLabels": "surface.suspects",
+    "TaskFailure": "scheduler.work",
+    "TooManyCores": "campaign.program_backend",
+    "Unfinished": "scheduler.work",
+    "Unreachable": "scheduler.queue",
 }
-__all__ = list(_HOMES)
 
+if not TYPE_CHECKING:  # A type checker would take any misspelt name for one of these.
+    __all__ = list(_HOMES)
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'mlpes' has no attribute {name!r}")
-    return getattr(import_module(f"mlpes.{_HOMES[name]}"), name)
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'mlpes' has no attribute {name!r}")
+        return getattr(import_module(f"mlpes.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*_HOMES, "__version__"]

@@ -39,7 +39,7 @@ _WORD_BYTES = 8
 _DEEPEST = -2 * 0.7687
 
 
-class _TooManyCores(Exception):
+class TooManyCores(Exception):
     """The program cannot share so small a molecule among the threads."""
 
 
@@ -179,7 +179,7 @@ def _calculate(settings: dict[str, Any], numbers: np.ndarray, xyz: np.ndarray) -
     threads = int(os.environ["OMP_NUM_THREADS"])
     try:
         output = _run(settings, numbers, xyz, threads)
-    except _TooManyCores:
+    except TooManyCores:
         output = _run(settings, numbers, xyz, 1)
     energy = read_energy(output, settings["pattern"], settings["reject"])
     energy *= conversion(settings["unit"], "hartree")
@@ -219,7 +219,7 @@ def _run(settings: dict[str, Any], numbers: np.ndarray, xyz: np.ndarray, threads
 def _check_cores(output: str, threads: int) -> str:
     complaints = filter(None, (program.too_many_cores for program in KNOWN_PROGRAMS.values()))
     if threads > 1 and any(complaint in output for complaint in complaints):
-        raise _TooManyCores
+        raise TooManyCores
     return output
 
 

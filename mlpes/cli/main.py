@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import mlpes
 from mlpes.cli.parsing import parse
@@ -68,7 +68,7 @@ def _execute(run: Run) -> int:
     module, _, function = run.task.function.partition(":")
     with announcing(run):
         if run["device"] == "gpu":
-            import_module("mlpes.runtime.device").set_device("gpu")
+            mlpes.set_device("gpu")
         if "nthreads" in run:
             _limit_threads(run["nthreads"])
         status = getattr(import_module(f"mlpes.cli.tasks.{module}"), function)(run)
@@ -92,9 +92,17 @@ def _limit_threads(count: int) -> None:
         os.environ.update({f"{library}_NUM_THREADS": str(count) for library in ("OMP", "OPENBLAS", "MKL")})
 
 
+@runtime_checkable
+class _Array(Protocol):
+    """NumPy's arrays and scalars, described so that a task without them need not import NumPy."""
+
+    def tolist(self) -> Any: ...
+
+
 def _plain(value: Any) -> Any:
     """`value` in strict JSON's types, which have no arrays and no NaN."""
-    if hasattr(value, "tolist"):
+    # Asking a protocol is slow, and nearly all values are plain numbers.
+    if type(value) not in (float, int, str) and isinstance(value, _Array):
         value = value.tolist()
     if isinstance(value, dict):
         return {str(key): _plain(entry) for key, entry in value.items()}

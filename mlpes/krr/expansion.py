@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from mlpes.krr.accelerator import accelerator
 from mlpes.krr.curvature import add_curvatures
 from mlpes.krr.distances import to_blocks
 from mlpes.krr.sums import accumulate
 from mlpes.krr.term import Term
-from mlpes.runtime import device
 from mlpes.runtime.threads import run_chunks
 
 _TERMS_PER_CHUNK = 20_000_000
@@ -37,7 +37,7 @@ class Expansion:
 
     def add_to(self, x: np.ndarray, values: np.ndarray, gradients: np.ndarray) -> None:
         """Add f(x) to `values` (n,) and its gradient to `gradients` (n, D), unless that has no rows."""
-        if not (device.gpu and device.gpu.add_to(self, x, values, gradients)):
+        if not ((gpu := accelerator()) and gpu.add_to(self, x, values, gradients)):
             accumulate(*self._arguments, x, values, gradients)  # type: ignore[call-arg]
 
     def values(self, x: np.ndarray) -> np.ndarray:
@@ -47,7 +47,7 @@ class Expansion:
 
     def chunk_size(self) -> int:
         """A number of points that is worth a thread's while."""
-        if device.gpu and (size := device.gpu.chunk_size(self.term)):
+        if (gpu := accelerator()) and (size := gpu.chunk_size(self.term)):
             return size
         return max(1, min(4096, _TERMS_PER_CHUNK // (len(self.centres) * len(self.term.columns))))
 
@@ -82,7 +82,7 @@ def weighted_sums(term: Term, x: np.ndarray, weights: np.ndarray) -> tuple[np.nd
     """For each point i, the sum over j of weights[i, j] S(x_i, x_j), and its gradient in x_i alone."""
     expansion = Expansion(term, term.first_view(x), weights)
     values, gradients = np.zeros(len(x)), np.zeros(x.shape)
-    if not (device.gpu and device.gpu.add_to(expansion, x, values, gradients)):
+    if not ((gpu := accelerator()) and gpu.add_to(expansion, x, values, gradients)):
         *shared, rows = expansion._arguments
         add: Any = partial(accumulate, *shared)
         run_chunks(lambda a, b: add(rows[a:b], x[a:b], values[a:b], gradients[a:b]), len(x), 128)

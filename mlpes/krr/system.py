@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mlpes.krr.accelerator import accelerator
 from mlpes.krr.cholesky import Cholesky, Indefinite, SingularKernel
 from mlpes.krr.expansion import Expansion
 from mlpes.krr.matrices import add_term, zero_triangle, zeros
@@ -12,7 +13,6 @@ from mlpes.krr.points import Points
 from mlpes.krr.repeats import repeat_labels
 from mlpes.krr.slope_rows import add_slope_rows
 from mlpes.krr.term import Term
-from mlpes.runtime import device
 from mlpes.runtime.errors import InputError
 from mlpes.runtime.memory import require_memory, usable_bytes
 
@@ -71,7 +71,7 @@ def kernel_triangle(terms: Sequence[Term], points: Points) -> np.ndarray:
 
 def factorise(terms: Sequence[Term], points: Points, ridges: np.ndarray) -> tuple[Cholesky, np.ndarray]:
     """The factor of the kernel matrix with its ridges, and the matrix's own diagonal."""
-    if device.gpu and (found := device.gpu.factorise(terms, points, ridges)):
+    if (gpu := accelerator()) and (found := gpu.factorise(terms, points, ridges)):
         return found
     matrix = kernel_triangle(terms, points)
     diagonal = matrix.diagonal().copy()

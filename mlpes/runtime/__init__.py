@@ -1,1 +1,1 @@
-"""What every part needs of the machine: threads, memory, the device, compilation, files and errors."""
+"""What every part needs of the machine: threads, memory, compilation, files and errors."""

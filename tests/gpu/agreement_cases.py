@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import mlpes
 from mlpes.cli.main import main
+from mlpes.krr import accelerator, device
 from mlpes.krr.cholesky import SingularKernel
 from mlpes.krr.expansion import Expansion
 from mlpes.krr.gpu import backend, factor
@@ -21,7 +22,6 @@ from mlpes.krr.points import Points
 from mlpes.krr.settings import KERNEL_NAMES
 from mlpes.krr.system import factorise
 from mlpes.krr.term import Term
-from mlpes.runtime import device
 
 SWAP = np.array([[0, 1, 3], [1, 0, 3]])  # of four features, one of which the term ignores
 
@@ -37,7 +37,7 @@ def on_gpu():
     """Without the least sizes, and making sure that the GPU was given work."""
     uploads, asarray = [], cupy.asarray
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(device, "gpu", backend.Gpu(least_rows=0, least_kernels=0))
+        patch.setattr(accelerator, "_chosen", backend.Gpu(least_rows=0, least_kernels=0))
         patch.setattr(cupy, "asarray", lambda array: uploads.append(1) or asarray(array))
         yield
     assert uploads
@@ -148,7 +148,7 @@ def test_command(tmp_path, monkeypatch):
     np.savetxt("y.dat", points.y)
     keywords = "createMLmodel XfileIn=x.dat Yfile=y.dat MLmodelOut=m.npz sigma=1 lambda=1e-10 YestFile=e.dat"
     assert main([*keywords.split(), "device=gpu"]) == 0
-    assert device.gpu is not None
+    assert accelerator.accelerator() is not None
     assert np.loadtxt("e.dat") == pytest.approx(points.y)
 
 
@@ -188,7 +188,7 @@ def test_inexact_gpu_is_refused(monkeypatch):
     spoil(monkeypatch, factor, "solve_triangular")
     with pytest.raises(mlpes.MlpesError, match="disagree on the coefficients of a small fit"):
         device.set_device("gpu")
-    assert device.gpu is None
+    assert accelerator.accelerator() is None
 
 
 def test_failing_gpu_is_refused(monkeypatch):
@@ -198,7 +198,7 @@ def test_failing_gpu_is_refused(monkeypatch):
     monkeypatch.setattr(cupy, "zeros", fail)
     with pytest.raises(mlpes.MlpesError, match=r"cannot run a small fit \(no kernel image is available\)"):
         device.set_device("gpu")
-    assert device.gpu is None
+    assert accelerator.accelerator() is None
 
 
 def test_later_faults_are_caught(monkeypatch):

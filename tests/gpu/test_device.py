@@ -8,7 +8,8 @@ import pytest
 
 from mlpes import InputError, MlpesError
 from mlpes.cli.main import main
-from mlpes.runtime import device
+from mlpes.krr import device
+from mlpes.krr.accelerator import accelerator
 
 FOLDER = Path(__file__).parent
 
@@ -50,7 +51,7 @@ def test_without_a_gpu(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(cuda=cuda))
     with pytest.raises(MlpesError, match=r"no usable NVIDIA GPU \(cudaErrorNoDevice\)"):
         device.set_device("GPU")
-    assert device.gpu is None
+    assert accelerator() is None
 
 
 def test_unknown_device():

@@ -9,6 +9,7 @@ from typing import Any
 import cupy
 import numpy as np
 
+from mlpes.krr.accelerator import KernelSum
 from mlpes.krr.expansion import Expansion
 from mlpes.krr.gpu import loops
 from mlpes.krr.gpu.agreement import require_agreement
@@ -37,7 +38,7 @@ class Gpu:
         """How many points to predict at once, or None if that is left to the CPU."""
         return min(_BUSY_THREADS, _CHUNK_NUMBERS // term.columns.shape[1]) if _fits(term) else None
 
-    def add_to(self, expansion: Expansion, x: np.ndarray, values: np.ndarray, gradients: np.ndarray) -> bool:
+    def add_to(self, expansion: KernelSum, x: np.ndarray, values: np.ndarray, gradients: np.ndarray) -> bool:
         """As `Expansion.add_to`. False means that it is left to the CPU."""
         kernels = len(x) * len(expansion.centres) * len(expansion.term.columns)
         if len(x) <= _CHECKED_POINTS or kernels < self.least_kernels or not _fits(expansion.term):
@@ -74,7 +75,7 @@ def _upload(*arrays: np.ndarray) -> list[Any]:
     return [cupy.asarray(np.ascontiguousarray(array)) for array in arrays]
 
 
-def _add_sums(expansion: Expansion, x: np.ndarray, values: np.ndarray, gradients: np.ndarray) -> None:
+def _add_sums(expansion: KernelSum, x: np.ndarray, values: np.ndarray, gradients: np.ndarray) -> None:
     term, centres, directions = expansion.term, expansion.centres, expansion.directions
     wanted, lanes = len(gradients) > 0, min(-(-_BUSY_THREADS // len(x)), -(-len(centres) // loops.RUN))
     basis = centres, centres if directions is None else directions, np.atleast_2d(expansion.weights)
@@ -90,7 +91,7 @@ def _add_sums(expansion: Expansion, x: np.ndarray, values: np.ndarray, gradients
         gradients += norms[:, None] * (sums[1:].T + sums[0][:, None] * log_slopes)
 
 
-def _check_sums(expansion: Expansion, with_gradients: bool) -> None:
+def _check_sums(expansion: KernelSum, with_gradients: bool) -> None:
     """Try a newly compiled loop near a few centres, with weights that do not cancel as fitted ones do."""
     term, centres, random = expansion.term, expansion.centres, np.random.default_rng(0)
     directions = None if expansion.directions is None else random.normal(size=centres.shape)

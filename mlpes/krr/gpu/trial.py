@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mlpes.krr.accelerator import use_accelerator
 from mlpes.krr.gpu.agreement import require_agreement
 from mlpes.krr.gpu.backend import Gpu
 from mlpes.krr.kernels import Kernel
@@ -9,7 +10,6 @@ from mlpes.krr.layer import Recipe, fit_layer
 from mlpes.krr.likelihood import misfit
 from mlpes.krr.points import Points
 from mlpes.krr.term import Term
-from mlpes.runtime import device
 
 POINTS = 300  # several blocks of threads, and several runs of centres
 
@@ -18,10 +18,10 @@ def tried_gpu() -> Gpu:
     """Raises unless the GPU's results are the CPU's."""
     expected = _results()
     try:
-        device.gpu = Gpu(least_rows=0, least_kernels=0)
+        use_accelerator(Gpu(least_rows=0, least_kernels=0))
         found = _results()
     finally:
-        device.gpu = None
+        use_accelerator(None)
     for name in expected:
         require_agreement(f"the {name} of a small fit", found[name], expected[name])
     return Gpu()

@@ -1,28 +1,37 @@
-"""Where kernels are computed."""
+"""Choosing where kernels are computed."""
 
-from typing import TYPE_CHECKING
-
+from mlpes.krr.accelerator import accelerator, use_accelerator
 from mlpes.runtime.errors import InputError, MlpesError
-
-if TYPE_CHECKING:
-    from mlpes.krr.gpu.backend import Gpu
-
-gpu: "Gpu | None" = None
 
 
 def set_device(name: str) -> None:
-    """Use the "cpu" or the "gpu" from now on. A GPU must first reproduce a small fit of the CPU's."""
-    global gpu
+    """Choose where this process fits and predicts from now on.
+
+    A GPU must first reproduce a small fit of the CPU's. It then takes the work that is large enough to gain
+    by it, and the rest stays on the CPU. Model files are the same on both.
+
+    Parameters
+    ----------
+    name : {"cpu", "gpu"}
+        In any letter case. "gpu" needs an NVIDIA GPU and the package's `gpu` extra.
+
+    Raises
+    ------
+    InputError
+        For another name.
+    MlpesError
+        If the extra or a GPU is missing, or the GPU's results are not the CPU's. The CPU stays in use.
+    """
     if str(name).lower() not in ("cpu", "gpu"):
         raise InputError(f"the device must be cpu or gpu, not {name!r}")
     if name.lower() == "cpu":
-        gpu = None
-    elif gpu is None:
+        use_accelerator(None)
+    elif accelerator() is None:
         _require_gpu()
         try:
             from mlpes.krr.gpu.trial import tried_gpu
 
-            gpu = tried_gpu()
+            use_accelerator(tried_gpu())
         except MlpesError:
             raise
         except Exception as error:  # CUDA's libraries share no class of errors
