@@ -90,4 +90,4 @@ def _renamed(given: Mapping[str, Any], arguments: Mapping[str, str]) -> dict[str
 def _refuse_others(given: Mapping[str, Any], known: set[str], back_end: str) -> None:
     for name in given:
         if name not in known:
-            raise InputError(f"{name} has no meaning for {back_end}")
+            raise InputError(f"{name} has no meaning for {back_end}", setting=name)

@@ -13,6 +13,7 @@ from mlpes.campaign.pyscf_backend import pyscf_method
 from mlpes.cost.molecules import as_molecules
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.electrons import ElectronicState, states_of
+from mlpes.molecules.structures import is_ase_atoms
 from mlpes.runtime.errors import InputError
 from mlpes.runtime.files import FilePath
 from mlpes.scheduler.local import Local
@@ -212,7 +213,7 @@ def core_time(hours: float) -> str:
 
 
 def _molecules(geometries: Any) -> list[tuple[np.ndarray, np.ndarray]]:
-    if isinstance(geometries, Sequence) and any(np.any(getattr(item, "pbc", False)) for item in geometries):
+    if isinstance(geometries, Sequence) and any(is_ase_atoms(item) and item.pbc.any() for item in geometries):
         raise InputError("periodic cells are not supported; mlpes labels molecules")
     if isinstance(geometries, Sized) and not len(geometries):
         return []

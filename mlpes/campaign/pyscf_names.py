@@ -3,6 +3,7 @@
 import functools
 import re
 import warnings
+from importlib.util import find_spec
 from typing import Any
 
 from mlpes.runtime.errors import InputError
@@ -132,5 +133,5 @@ def _try_out(theory: str, settings: dict[str, Any]) -> None:
     try:
         field.get_dispersion()
     except (RuntimeError, ValueError, ImportError) as error:
-        cause = "pip install pyscf-dispersion" if "not available" in str(error) else str(error).strip()
+        cause = str(error).strip() if find_spec("pyscf.dispersion") else "pip install pyscf-dispersion"
         raise InputError(f"the dispersion correction of {theory} cannot be computed: {cause}") from error

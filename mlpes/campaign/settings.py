@@ -15,7 +15,9 @@ from mlpes.campaign.programs import KNOWN_PROGRAMS
 from mlpes.campaign.yamlfile import Entry, read_yaml
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.electrons import ElectronicState, state_in_file
+from mlpes.molecules.isotopes import Masses, atom_masses
 from mlpes.molecules.reading import read_geometries
+from mlpes.molecules.text import to_number
 from mlpes.runtime.errors import InputError
 from mlpes.runtime.files import FilePath
 from mlpes.runtime.threads import thread_count
@@ -50,7 +52,7 @@ class Campaign:
     grid_energy: float = 40_000.0
     target: Literal["levels", "surface"] = "levels"
     max_energy: float = 4000.0
-    masses: Sequence[float] | None = None
+    masses: Masses | None = None
     tolerance: float = 0.1
     budget: float | None = None
     max_rounds: int = 8
@@ -74,10 +76,15 @@ class Campaign:
                     raise InputError("would be replaced by the results; copy it out of the work folder", path)
         if self.target == "levels" and not 2 <= atoms <= 5:
             raise InputError(
-                f"levels need a molecule of 2 to 5 atoms, not {atoms}; set the target to surface"
+                f"levels need a molecule of 2 to 5 atoms, not {atoms}; set the target to surface",
+                setting="geometries",
             )
-        if self.masses is not None and len(self.masses) != atoms:
-            raise InputError(f"{len(self.masses)} masses are given for {atoms} atoms")
+        if self.masses is not None:
+            try:
+                masses = atom_masses(self.geometries.numbers, self.masses)
+            except InputError as error:
+                raise InputError(error.message, setting="masses") from error
+            object.__setattr__(self, "masses", masses.tolist())
         counts = self.first_points
         if min(counts) < FEWEST_POINTS or counts != sorted(counts, reverse=True):
             raise InputError(
@@ -87,7 +94,8 @@ class Campaign:
         available = len(self.geometries) if len(self.geometries) > 1 else self.grid_points
         if counts[0] > available:
             raise InputError(
-                f"the first method starts with {counts[0]} points, but the grid has only {available}"
+                f"the first method starts with {counts[0]} points, but the grid has only {available}",
+                setting="grid_points",
             )
 
     @property
@@ -116,7 +124,7 @@ _METHOD: Readers = {
 _GRID: Readers = {**_METHOD, "maxEnergy": Entry.positive}
 _LEVELS: Readers = {
     "maxEnergy": Entry.positive,
-    "masses": lambda entry: [item.positive() for item in entry.items()],
+    "masses": lambda entry: _masses(entry),
 }
 _GROW: Readers = {
     "target": lambda entry: entry.choice("levels", "surface"),
@@ -150,7 +158,7 @@ _TOP: Readers = {
     "workDir": Entry.text,
     "seed": Entry.natural,
 }
-_BLAME = (("masses are", "levels"), ("atoms,", "geometry"), ("the grid", "grid"))  # By the message's words.
+_SECTION_OF = {"masses": "levels", "geometries": "geometry", "grid_points": "grid"}  # by field of Campaign
 
 
 def read_campaign(path: FilePath) -> Campaign:
@@ -195,8 +203,8 @@ def read_campaign(path: FilePath) -> Campaign:
     try:
         return Campaign(**settings)
     except InputError as error:
-        place = next((name for word, name in _BLAME if word in str(error) and name in given), "methods")
-        raise given[place].error(str(error)) from None
+        section = _SECTION_OF.get(error.setting or "", "methods")
+        raise given.get(section, given["methods"]).error(str(error)) from error
 
 
 def _renamed(values: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:
@@ -208,6 +216,12 @@ def _parameters(entry: Entry) -> dict[str, Any]:
     if not isinstance(parameters, dict):
         raise entry.error("expected lines of the form 'name: value'")
     return parameters
+
+
+def _masses(entry: Entry) -> list[float | str]:
+    """A list with one mass or isotope an item, or one line of them joined by commas."""
+    texts = entry.text().split(",") if isinstance(entry.node.value, str) else entry.texts()
+    return [text if "," in text else to_number(text) or text for text in texts]
 
 
 def _sbatch_options(entry: Entry) -> list[str]:
@@ -235,9 +249,8 @@ def _geometries(entry: Entry, folder: Path, unit: str | None) -> tuple[Dataset, 
         try:
             return _read_molecule(copy, unit)
         except InputError as error:
-            place, _, message = str(error).removeprefix(str(copy)).partition(": ")
-            below = max(int(place.removeprefix(", line ") or 0) - len(heading), 0)
-            raise InputError(message, entry.path, entry.line + below) from None
+            below = max((error.line or 0) - len(heading), 0)
+            raise InputError(error.message, entry.path, entry.line + below) from None
 
 
 def _read_molecule(path: Path, unit: str | None) -> tuple[Dataset, ElectronicState]:

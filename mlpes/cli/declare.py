@@ -5,6 +5,7 @@ A module in `mlpes.cli.keywords` may define `TASKS`, `EXAMPLES` and `EXTENDS` (t
 
 import math
 import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -125,6 +126,11 @@ def listed(kind: Kind) -> Kind:
     )
 
 
+def _mass(text: str) -> float | str:
+    """A mass, or a name that `atom_masses` judges once the atoms are known."""
+    return text if re.fullmatch(r"(\d+-?)?[A-Za-z]{1,2}|[A-Za-z]{1,2}-?\d+", text) else POSITIVE.parse(text)
+
+
 def _truth(text: str) -> bool:
     return ("true", "false", "yes", "no", "on", "off", "1", "0").index(text.lower().strip(".")) % 2 == 0
 
@@ -137,6 +143,7 @@ NON_NEGATIVE = restricted(NUMBER, "a number of at least 0", lambda value: value 
 INTEGER = Kind("N", "a whole number", integer)
 NATURAL = restricted(INTEGER, "a whole number of at least 0", lambda value: value >= 0)
 COUNT = restricted(INTEGER, "a whole number of at least 1", lambda value: value >= 1)
+MASSES = listed(Kind("X|NAME", "a mass above 0 or an isotope such as D, 13C or Cl-37", _mass))
 INPUT = Kind("FILE", "a file name", os.path.expanduser, "input")
 INPUT_OR_FOLDER = Kind("PATH", "a file or folder", os.path.expanduser, "input")
 OUTPUT = Kind("FILE", "a file name", os.path.expanduser, "output")

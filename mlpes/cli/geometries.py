@@ -1,6 +1,5 @@
 """What a run's keywords say about its geometry files."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -22,5 +21,4 @@ def advising(**keywords: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        usual = rf"\b({'|'.join(keywords)})(?==)"
-        raise InputError(re.sub(usual, lambda name: keywords[name[1]], str(error))) from None
+        raise error.with_keywords(**keywords) from None

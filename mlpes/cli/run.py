@@ -78,11 +78,13 @@ class Run:
 
     @contextmanager
     def blaming(self, name: str) -> Iterator[None]:
-        """Point input errors raised inside at the line of a keyword."""
+        """Point input errors raised inside at the line of a keyword, unless they name their own."""
         try:
             yield
         except InputError as error:
-            raise self.error(name, str(error) if name in str(error) else f"{name}: {error}") from None
+            if error.setting in self._tokens:
+                raise self.error(error.setting, str(error)) from error
+            raise self.error(name, f"{name}: {error}") from error
 
     def protect(self, path: FilePath) -> None:
         """Mark a file as an input, which the run must not write."""

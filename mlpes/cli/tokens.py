@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from mlpes.runtime.errors import InputError
 
 _SPACE = r"[^\S\n]*"
-_PIECE = r"""(?:\([^()\n]*\)|\[[^\]\n]*\]|,[^\S\n]+(?=[-+.\d])|[^\s#])"""
+_ATOM = r"[A-Za-z]{1,2}(?:-?\d+)?(?![^\s,#])"
+# A space after a comma stays within the value where a number, an element or an isotope follows.
+_PIECE = rf"""(?:\([^()\n]*\)|\[[^\]\n]*\]|,[^\S\n]+(?=[-+.\d]|{_ATOM})|[^\s#])"""
 _TOKEN = re.compile(
     rf"""\#[^\n]*
     | (?P<key>[^\s=\#]+|(?==))

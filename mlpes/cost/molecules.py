@@ -9,7 +9,9 @@ import numpy as np
 
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.elements import SYMBOLS
+from mlpes.molecules.frames import Frame
 from mlpes.molecules.plausibility import coincident_atoms
+from mlpes.molecules.structures import is_ase_atoms, one_or_many
 from mlpes.runtime.errors import InputError
 
 
@@ -69,7 +71,7 @@ def as_molecules(source: Any, refuse: Callable[[int, str], InputError] | None = 
     if isinstance(source, Dataset):
         pairs = [(source.numbers, xyz) for xyz in source.xyz]
     else:
-        pairs = [_pair(item) for item in ([source] if hasattr(source, "numbers") else source)]
+        pairs = [_pair(item) for item in one_or_many(source)]
     if not pairs:
         raise InputError("there are no molecules")
     for index, (numbers, xyz) in enumerate(pairs):
@@ -88,8 +90,10 @@ def as_molecules(source: Any, refuse: Callable[[int, str], InputError] | None = 
 
 
 def _pair(item: Any) -> tuple[Any, Any]:
-    if hasattr(item, "numbers"):
-        return item.numbers, item.positions if hasattr(item, "positions") else item.xyz
+    if isinstance(item, Frame) or (isinstance(item, Molecules) and len(item) == 1):
+        return item.numbers, item.xyz
+    if is_ase_atoms(item):
+        return item.numbers, item.positions
     if isinstance(item, tuple | list) and len(item) == 2:
         return item[0], item[1]
     raise InputError(

@@ -10,7 +10,8 @@ import numpy as np
 from mlpes.molecules.comments import comment_fields
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.elements import formula
-from mlpes.molecules.frames import Block, scan_frames
+from mlpes.molecules.frames import Block, Frame, scan_frames
+from mlpes.molecules.structures import is_ase_atoms, one_or_many
 from mlpes.molecules.text import quoted, to_number
 from mlpes.runtime.errors import InputError
 from mlpes.runtime.files import FilePath
@@ -48,7 +49,9 @@ class ElectronicState(NamedTuple):
         for name, own, other in zip(self._fields, self, stated):
             if None not in (own, other) and own != other:
                 meant = f"{other} unpaired electrons" if name == "spin" else f"the charge {other}"
-                raise InputError(f"{name} is {own}, but the geometry has {meant}; leave one of them out")
+                raise InputError(
+                    f"{name} is {own}, but the geometry has {meant}; leave one of them out", setting=name
+                )
         return ElectronicState(*(other if own is None else own for own, other in zip(self, stated)))
 
 
@@ -93,7 +96,7 @@ def states_in_file(path: FilePath, geometries: Dataset | Sequence[Any]) -> list[
         try:
             states.append(_state(fields, int(own.sum())))
         except InputError as error:
-            raise InputError(str(error), path, line + 1) from None
+            raise InputError(error.message, path, line + 1) from None
     return states
 
 
@@ -109,14 +112,14 @@ def states_of(geometries: Any) -> list[ElectronicState]:
     """What each geometry states, of a data set or of one or many `ase.Atoms` or frames of an XYZ file."""
     if isinstance(geometries, Dataset):
         return [ElectronicState(geometries.charge or None, geometries.spin or None)] * len(geometries)
-    return [_state_of(item) for item in ([geometries] if hasattr(geometries, "numbers") else geometries)]
+    return [_state_of(item) for item in one_or_many(geometries)]
 
 
 def _state_of(molecule: Any) -> ElectronicState:
-    if hasattr(molecule, "info"):
+    if is_ase_atoms(molecule):
         sums = {key: molecule.arrays[name].sum(axis=0) for name, key in _SUMS.items() if molecule.has(name)}
         fields = _with_sums({name.lower(): value for name, value in molecule.info.items()}, sums)
-    elif hasattr(molecule, "comment"):
+    elif isinstance(molecule, Frame):
         fields = _comment_fields(molecule.comment)
     else:
         return ElectronicState()

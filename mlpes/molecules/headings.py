@@ -76,7 +76,7 @@ def unit_in_titles(titles: Sequence[str], spellings: Mapping[str, str] = ENERGY_
     return units.pop() if len(units) == 1 else None
 
 
-def energy_unit_in(heading: str, path: FilePath, remedy: str = "state it with Yunit=") -> str | None:
+def energy_unit_in(heading: str, path: FilePath, remedy: str = "state it with $Yunit=") -> str | None:
     """As `named_unit`, but a heading that seems to name another unit, or a multiple of one, is refused."""
     unit = named_unit(heading)
     for place in _unit_places(heading):
@@ -117,9 +117,9 @@ def _unit_if_known(heading: str, path: FilePath) -> str | None:
 
 def _unknown(unit: str, heading: str, path: FilePath, remedy: str) -> InputError:
     return InputError(
-        f"{unit.strip()!r} in {heading!r} is no energy unit that mlpes knows ({', '.join(ENERGY_UNITS)}); "
-        f"if the values are in one of these, {remedy}",
+        f"{unit.strip()!r} in {heading!r} is no energy unit that mlpes knows ({', '.join(ENERGY_UNITS)})",
         path,
+        remedy=f"if the values are in one of these, {remedy}",
     )
 
 

@@ -18,29 +18,38 @@ def parse_groups(text: str, numbers: np.ndarray, keyword: str = "permInvGroups")
     """Sets (joined by ".") of exchangeable ("-") groups of atoms (","), from numbers counted from 1."""
     if not re.fullmatch(r"\d{1,6}([-,.]\d{1,6})*", text):
         example = "2-3.5-6" if keyword == "permInvNuclei" else "1,2,3-4,5,6"
-        raise InputError(f"{keyword}={text}: expected atom numbers joined as in {example}")
+        raise InputError(f"{keyword}={text}: expected atom numbers joined as in {example}", setting=keyword)
     sets = [[[int(a) - 1 for a in group.split(",")] for group in part.split("-")] for part in text.split(".")]
     listed = [atom for groups in sets for group in groups for atom in group]
     for atom in listed:
         if not 0 <= atom < len(numbers):
-            raise InputError(f"{keyword}={text}: there is no atom {atom + 1} among {len(numbers)}")
+            raise InputError(
+                f"{keyword}={text}: there is no atom {atom + 1} among {len(numbers)}", setting=keyword
+            )
         if listed.count(atom) > 1:
-            raise InputError(f"{keyword}={text}: atom {atom + 1} is listed twice")
+            raise InputError(f"{keyword}={text}: atom {atom + 1} is listed twice", setting=keyword)
     names = atom_names(numbers)
     for first, *others in sets:
         if not others:
-            raise InputError(f"{keyword}={text}: each set needs at least two members, joined by -")
+            raise InputError(
+                f"{keyword}={text}: each set needs at least two members, joined by -", setting=keyword
+            )
         for group in others:
             if [numbers[atom] for atom in group] != [numbers[atom] for atom in first]:
                 one, other = (",".join(names[atom] for atom in atoms) for atoms in (first, group))
-                raise InputError(f"{keyword}={text}: {one} and {other} are not alike and cannot be exchanged")
+                raise InputError(
+                    f"{keyword}={text}: {one} and {other} are not alike and cannot be exchanged",
+                    setting=keyword,
+                )
     return sets
 
 
 def parse_sets(text: str, numbers: np.ndarray) -> list[list[int]]:
     """The sets of interchangeable atoms that permInvNuclei names."""
     if "," in text:
-        raise InputError(f"permInvNuclei={text}: expected atom numbers joined as in 2-3.5-6")
+        raise InputError(
+            f"permInvNuclei={text}: expected atom numbers joined as in 2-3.5-6", setting="permInvNuclei"
+        )
     return [[atom for (atom,) in groups] for groups in parse_groups(text, numbers, "permInvNuclei")]
 
 
@@ -63,7 +72,8 @@ def parse_permutations(
     count = math.prod(math.factorial(len(members)) for members in sets)
     if count > MOST_PERMUTATIONS:
         raise InputError(
-            f"permInvNuclei and permInvGroups give {count} permutations; the limit is {MOST_PERMUTATIONS}"
+            f"permInvNuclei and permInvGroups give {count} permutations; the limit is {MOST_PERMUTATIONS}",
+            setting="permInvNuclei" if nuclei else "permInvGroups",
         )
     permutations = np.arange(len(numbers))[None]
     for members in sets:

@@ -134,8 +134,8 @@ def read(
     if inline and source.gradients is None:
         raise InputError("gradients are asked for, but the file has none", geometries)
     if require_labels and source.energies is None and source.gradients is None:
-        offer = f"Ykey= one of {', '.join(source.keys)}" if source.keys else "Ykey= for the comment lines"
-        raise InputError(f"no energies are given; add Yfile=, or {offer}", geometries)
+        offer = f"$Ykey= one of {', '.join(source.keys)}" if source.keys else "$Ykey= for the comment lines"
+        raise InputError("no energies are given", geometries, remedy=f"add $Yfile=, or {offer}")
     data = replace(data, energies=source.energies, unit=unit or source.unit)
     if weights is not None:
         listed = read_weights(weights)
@@ -178,9 +178,9 @@ def _verified(data: Dataset, source: Source, labels_path: FilePath) -> Dataset:
     stated = not isinstance(source.unit, AssumedUnit)
     if stated and source.unit != data.unit and not prefers_unit(data, source.unit):
         raise InputError(
-            f"the file says that its energies are in {source.unit}, but Yunit={data.unit}; leave out Yunit, "
-            "or correct the file",
+            f"the file says that its energies are in {source.unit}",
             labels_path,
+            remedy=f"leave out $Yunit={data.unit}, or correct the file",
         )
     verify_energy_unit(data, labels_path)
     return replace(data, unit=energy_unit(data.unit), length_unit="Angstrom")

@@ -223,15 +223,15 @@ def value_column(table: Table, key: str | None) -> int:
     if len(table.numeric) == 1 or len(energies) == 1:
         return energies[0] if len(energies) == 1 else table.numeric[0]
     if table.names:
-        problem = f"the file has the columns {', '.join(table.names)}; choose one with Ykey=NAME"
+        problem = f"the file has the columns {', '.join(table.names)}"
+        remedy = "choose one with $Ykey=NAME"
     elif table.separator == "," and re.fullmatch(r"\s*[-+−]?\d+,\d+([eE][-+]?\d+)?\s*", table.rows[0]):
-        problem = (
-            f"{quoted(table.rows[0])} may be a number with a decimal comma or two unnamed columns; "
-            "save the file with decimal points, or choose a column with Ykey=1 or Ykey=2"
-        )
+        problem = f"{quoted(table.rows[0])} may be a number with a decimal comma or two unnamed columns"
+        remedy = "save the file with decimal points, or choose a column with $Ykey=1 or $Ykey=2"
     else:
-        problem = f"the file has {table.width} unnamed columns; choose one with Ykey=NUMBER, counted from 1"
-    raise InputError(problem, table.path, table.lines[0])
+        problem = f"the file has {table.width} unnamed columns"
+        remedy = "choose one with $Ykey=NUMBER, counted from 1"
+    raise InputError(problem, table.path, table.lines[0], remedy=remedy)
 
 
 def read_column(path: FilePath, key: str | None = None) -> tuple[np.ndarray, str | None]:

@@ -57,18 +57,20 @@ def verify_length_unit(data: Dataset, path: FilePath | None = None, remedy: str 
         require_angstrom(np.asarray(data.numbers), np.asarray(data.xyz, float), path, in_ev, remedy)
 
 
-def verify_energy_unit(data: Dataset, path: FilePath | None = None, remedy: str = "Yunit={}") -> None:
+def verify_energy_unit(data: Dataset, path: FilePath | None = None, remedy: str = "$Yunit={}") -> None:
     """Refuse an assumed unit that the data contradict, and warn of one that they cannot confirm.
 
-    A stated unit is believed, with a warning if the data contradict it. `remedy` says how to state one.
+    A stated unit is believed, with a warning if the data contradict it. `remedy` says how to state one,
+    with its keyword marked as for `InputError`.
     """
     unit, assumed = energy_unit(data.unit), isinstance(data.unit, AssumedUnit)
     verdict, where = _judge(data, unit), f" in {path}" if path else ""
     if verdict.conflict and assumed:
         raise InputError(
-            f"the unit does not seem to be {unit}: {verdict.conflict}; state it, probably "
-            f"{remedy.format(verdict.likely)} (or {remedy.format(unit)}, if that is right after all)",
+            f"the unit does not seem to be {unit}: {verdict.conflict}",
             path,
+            remedy=f"state it, probably {remedy.format(verdict.likely)} "
+            f"(or {remedy.format(unit)}, if that is right after all)",
         )
     if verdict.conflict:
         warnings.warn(
@@ -78,7 +80,7 @@ def verify_energy_unit(data: Dataset, path: FilePath | None = None, remedy: str 
     elif assumed and not verdict.confirmed:
         warnings.warn(
             f"The labels{where} are taken to be in {unit}, which so few or such soft motions cannot "
-            f"confirm; {remedy.format(unit)} or another unit settles it.",
+            f"confirm; {remedy.format(unit).lstrip('$')} or another unit settles it.",
             stacklevel=2,
         )
 

@@ -8,7 +8,7 @@ import numpy as np
 from ase import Atoms, units
 
 from mlpes.geometry.rigid import internal_basis
-from mlpes.molecules.elements import isotope_masses
+from mlpes.molecules.isotopes import Masses, atom_masses
 from mlpes.molecules.units import conversion
 from mlpes.runtime.errors import FitError, InputError
 from mlpes.runtime.progress import progress
@@ -84,7 +84,7 @@ def run_dynamics(
     time_step: float,
     steps: int,
     thermostat: Andersen | NoseHoover | None = None,
-    masses: np.ndarray | None = None,
+    masses: Masses | None = None,
     stride: int = 1,
     seed: int = 0,
 ) -> Iterator[Stretch]:
@@ -92,7 +92,7 @@ def run_dynamics(
     from mlpes.surface.calculator import Calculator
 
     surface.require_whole("dynamics")
-    masses = isotope_masses(surface.numbers) if masses is None else np.asarray(masses, float)
+    masses = atom_masses(surface.numbers, masses)
     atoms = _Molecule(surface.numbers, xyz, masses=masses, calculator=Calculator(surface))
     if isinstance(thermostat, NoseHoover):
         velocities = without_drift(xyz, velocities, masses)

@@ -75,7 +75,7 @@ def test_values_mean_what_the_user_meant_and_not_what_yaml_guesses(text):
         ("  tolerance", "\ttolerance", "line 12: .*no tabs"),
         ("1:30:00", "soon", "line 16: timeLimit: expected a time"),
         ("  timeLimit: 1:30:00\n", "", "line 15: slurm: needs the timeLimit"),
-        ("15.0001, ", "", "line 13: levels: 1 masses are given for 2 atoms"),
+        ("15.0001, ", "", "line 13: levels: 1 mass is given for the 2 atoms"),
         ("program: orca", "template: absent.inp", "line 6: methods: a template needs a command"),
         ("method: MP2/cc-pVDZ", "command: {input}", "line 7: command: .* in quotes"),
         ("geometry: |\n  N 0 0 0\n  O 0 0 1.15", "geometry: absent.xyz", "line 1: geometry: absent.xyz"),

@@ -151,7 +151,7 @@ def test_masses_are_in_the_files_order(folder, ammonia, pyramid, capsys):
     [
         ("geomopt ase.steps=1", "no minimum was reached from geometry 1, 2"),
         ("ts ase.optimizer=BFGS", "find minima only"),
-        ("freq masses=1,2", "2 masses are given for 4 atoms"),
+        ("freq masses=1,2", "2 masses are given for the 4 atoms"),
         ("freq ase.linear=1", "geometry 1 is not linear"),
         ("freq ase.symmetrynumber=1,2,3", "3 values for 2 geometries"),
         ("geomopt MLmodelIn=correction.npz", "needs a whole surface"),

@@ -7,6 +7,7 @@ from mlpes.cli.declare import (
     FLAG,
     INPUT,
     INTEGER,
+    MASSES,
     NON_NEGATIVE,
     OUTPUT,
     POSITIVE,
@@ -20,7 +21,10 @@ from mlpes.cli.declare import (
 from mlpes.cli.keywords.common import MODEL_IN, XYZ_FILE, XYZ_UNIT
 
 _MASSES = Keyword(
-    "masses", listed(POSITIVE), "Masses in dalton, in the file's order. Default: the most abundant isotopes."
+    "masses",
+    MASSES,
+    "Masses in dalton or isotopes, as in 13C,O,D,D, in the file's order. "
+    "Default: the most abundant isotopes.",
 )
 _STATE = (
     Keyword(

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from mlpes.cli.declare import FLAG, INPUT, OUTPUT, POSITIVE, TEXT, Group, Keyword, Task, listed
+from mlpes.cli.declare import FLAG, INPUT, MASSES, OUTPUT, POSITIVE, TEXT, Group, Keyword, Task
 from mlpes.cli.keywords.common import MODEL_IN, XYZ_FILE, XYZ_UNIT, Y_FILE, Y_KEY, Y_UNIT
 
 LEVELS = Group(
@@ -13,8 +13,9 @@ LEVELS = Group(
         ),
         Keyword(
             "masses",
-            listed(POSITIVE),
-            "Masses in dalton, in the model's order of atoms. Default: the most abundant isotopes.",
+            MASSES,
+            "Masses in dalton or isotopes, as in 13C,O,D,D, in the model's order of atoms. "
+            "Default: the most abundant isotopes.",
         ),
         Keyword(
             "tolerance",

@@ -32,8 +32,8 @@ def _method(run: Run, states: Iterable[ElectronicState]) -> Method:
         for state in dict.fromkeys(states):
             method.in_state(state)
     except InputError as error:
-        named = [name for name in given if str(error).startswith(f"{name} ")]
-        raise run.error([*named, *given][0], str(error)) from None
+        blamed = error.setting if error.setting in given else next(iter(given))
+        raise run.error(blamed, str(error)) from error
     return method
 
 

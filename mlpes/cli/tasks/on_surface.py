@@ -6,7 +6,7 @@ import numpy as np
 
 from mlpes.cli.run import Run
 from mlpes.molecules.dataset import Dataset
-from mlpes.molecules.elements import isotope_masses
+from mlpes.molecules.isotopes import atom_masses
 from mlpes.molecules.units import conversion
 
 if TYPE_CHECKING:
@@ -29,12 +29,13 @@ def load_surface(run: Run, keyword: str = "MLmodelIn") -> "Surface":
 
 def chosen_masses(run: Run, data: Dataset) -> np.ndarray:
     """(n, atoms) masses in the model's order of atoms."""
-    if "masses" not in run:
-        return np.tile(isotope_masses(data.numbers), (len(data), 1))
-    masses = np.array(run["masses"])
-    if len(masses) != len(data.numbers):
-        raise run.error("masses", f"{len(masses)} masses are given for {len(data.numbers)} atoms")
-    return np.tile(masses, (len(data), 1)) if data.orders is None else masses[data.orders]
+    with run.blaming("masses"):
+        if data.orders is None:
+            return np.tile(atom_masses(data.numbers, run["masses"]), (len(data), 1))
+        # The keyword follows the file's order, which may differ from frame to frame.
+        orders, frames = np.unique(data.orders, axis=0, return_inverse=True)
+        masses = [atom_masses(data.numbers[np.argsort(order)], run["masses"])[order] for order in orders]
+    return np.array(masses)[frames]
 
 
 def file_order(data: Dataset, frame: int) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import os
 from contextlib import ExitStack
-from importlib import import_module
 from itertools import chain
 from typing import Any
 
@@ -40,11 +39,13 @@ def use_model(run: Run) -> None:
             )
         run.protect(path)
     model = mlpes.load(path)
-    if type(model).__name__ == "CostModel":
-        import_module("mlpes.cli.tasks.cost").use_cost_model(run, model)
+    if not isinstance(model, mlpes.Surface) and _is_cost_model(model):
+        from mlpes.cli.tasks.cost import use_cost_model
+
+        use_cost_model(run, model)
         return
     to_files = run.given(*estimating.OUTPUTS) and not run.given("selfCorrect")
-    if to_files and hasattr(model, "numbers") and has_geometries_alone(run):
+    if to_files and isinstance(model, mlpes.Surface) and has_geometries_alone(run):
         _predict_in_parts(run, model)
         return
     points = _points_for(run, model, training=False)
@@ -83,8 +84,14 @@ def judge_saved_model(run: Run) -> None:
     report_errors(run, points, sets)
 
 
+def _is_cost_model(model: object) -> bool:
+    from mlpes.cost.model import CostModel
+
+    return isinstance(model, CostModel)
+
+
 def _points_for(run: Run, model: Any, training: bool) -> Points:
-    surface = hasattr(model, "numbers")
+    surface = isinstance(model, mlpes.Surface)
     if bool(run.given("XYZfile")) != surface:
         wanted, kind = ("XYZfile", "geometries") if surface else ("XfileIn", "vectors")
         raise run.error("MLmodelIn", f"the model was trained on {kind}, so it needs {wanted}")

@@ -40,10 +40,11 @@ def _tasks(run: Run, command: str | None) -> tuple[list[Task], Collection | None
         return read_tasks(run["tasksIn"], command, run["predictedKey"]), None
     if "XYZfile" not in run:
         raise run.error("MLmodelIn", "MLmodelIn needs XYZfile, the molecules to predict")
+    from mlpes.cost.model import CostModel
     from mlpes.loading import load
 
     collection, model = molecules_of(run), load(run["MLmodelIn"])
-    if not hasattr(model, "predict_with_quantiles"):
+    if not isinstance(model, CostModel):
         raise run.error("MLmodelIn", f"{run['MLmodelIn']} is no cost model; createCostModel makes one")
     if model.later is not None:
         raise run.error("MLmodelIn", "this model predicts single steps; packing needs one of whole runs")

@@ -137,7 +137,9 @@ def _energy_unit(comment: str, key: str | None, path: FilePath, strict: bool) ->
     if field and (named_unit(f"[{field}]") or not named_unit(f"[{field}]", LENGTH_SPELLINGS)):
         stated = named_unit(f"[{field}]")
         if stated is None and strict:
-            raise InputError(f"unknown energy unit {field!r} in the comment line; state it with Yunit=", path)
+            raise InputError(
+                f"unknown energy unit {field!r} in the comment line", path, remedy="state it with $Yunit="
+            )
     if stated or _ORCA_ENERGY.search(comment):
         return stated or "hartree"
     extended = "properties" in fields or "pbc" in fields or _has_ase_energy(comment)
