@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mlpes.campaign.zmatrix import Coordinate, ZMatrix
+from mlpes.geometry.tree_coordinates import TreeCoordinate, TreeCoordinates
 from mlpes.runtime.errors import FitError
 
 Energies = Callable[[np.ndarray], np.ndarray]  # (n, atoms, 3) -> cm-1, NaN where a calculation failed
@@ -25,7 +25,7 @@ class Minimum:
 
     xyz: np.ndarray
     energy: float
-    zmatrix: ZMatrix
+    tree: TreeCoordinates
     curvatures: np.ndarray
 
 
@@ -34,7 +34,7 @@ class Arm:
     """One side of a cut: `energies` above the minimum at `distances` from it, towards `sign`."""
 
     column: int
-    coordinate: Coordinate
+    coordinate: TreeCoordinate
     sign: int
     gap: float
     distances: list[float] = field(default_factory=lambda: [0.0])
@@ -72,19 +72,19 @@ class Arm:
 
 
 def _differences(
-    zmatrix: ZMatrix, point: np.ndarray, energies: Energies
+    tree: TreeCoordinates, point: np.ndarray, energies: Energies
 ) -> tuple[float, np.ndarray, np.ndarray]:
     steps = _DIFFERENCE * np.eye(len(point))
-    found = energies(zmatrix.geometries(np.vstack([point, point + steps, point - steps])))
+    found = energies(tree.geometries(np.vstack([point, point + steps, point - steps])))
     ahead, behind = found[1:].reshape(2, -1)
     return found[0], (ahead - behind) / (2 * _DIFFERENCE), (ahead + behind - 2 * found[0]) / _DIFFERENCE**2
 
 
 def minimise(numbers: np.ndarray, xyz: np.ndarray, energies: Energies) -> Minimum:
     """The stationary point below `xyz`, by BFGS on central differences. A step is one batch of energies."""
-    zmatrix = ZMatrix(numbers, xyz)
-    point, reach = zmatrix.reference, _LONGEST_STEP
-    energy, gradient, curvatures = _differences(zmatrix, point, energies)
+    tree = TreeCoordinates(numbers, xyz)
+    point, reach = tree.reference, _LONGEST_STEP
+    energy, gradient, curvatures = _differences(tree, point, energies)
     if np.isnan(gradient).any() or np.isnan(energy):
         raise FitError("calculations at the starting geometry failed")
     hessian = np.diag(np.maximum(np.abs(curvatures), _SOFTEST))
@@ -93,7 +93,7 @@ def minimise(numbers: np.ndarray, xyz: np.ndarray, energies: Energies) -> Minimu
         if -step @ gradient / 2 < _CONVERGED or reach < _SHORTEST_STEP:
             break
         step *= min(1.0, reach / np.abs(step).max())
-        new_energy, new_gradient, _ = _differences(zmatrix, point + step, energies)
+        new_energy, new_gradient, _ = _differences(tree, point + step, energies)
         change, pushed = new_gradient - gradient, hessian @ step
         if change @ step > 0.05 * step @ pushed:
             hessian += np.outer(change, change) / (change @ step) - np.outer(pushed, pushed) / (step @ pushed)
@@ -112,35 +112,35 @@ def minimise(numbers: np.ndarray, xyz: np.ndarray, energies: Energies) -> Minimu
         raise FitError(
             f"no minimum was found in {_MOST_STEPS} steps; the molecule may not be bound by this method"
         )
-    xyz = zmatrix.geometries(point[None])[0]
-    zmatrix = ZMatrix(numbers, xyz)  # An angle may have become linear on the way.
-    energy, _, curvatures = _differences(zmatrix, zmatrix.reference, energies)
-    return Minimum(xyz, energy, zmatrix, np.fmax(np.abs(curvatures), _SOFTEST))
+    xyz = tree.geometries(point[None])[0]
+    tree = TreeCoordinates(numbers, xyz)  # An angle may have become linear on the way.
+    energy, _, curvatures = _differences(tree, tree.reference, energies)
+    return Minimum(xyz, energy, tree, np.fmax(np.abs(curvatures), _SOFTEST))
 
 
 def scan(minimum: Minimum, energies: Energies, ceiling: float) -> list[Arm]:
     """Both arms of the cut along every coordinate, out to `ceiling` cm-1 above the minimum."""
     arms = [
         Arm(column, coordinate, sign, gap=float(np.sqrt(2 * ceiling / minimum.curvatures[column])) / 6)
-        for column, coordinate in enumerate(minimum.zmatrix.coordinates)
+        for column, coordinate in enumerate(minimum.tree.coordinates)
         for sign in (-1, 1)
     ]
     while wanted := [(arm, distance) for arm in arms if arm.open for distance in arm.next_distances()]:
-        points = np.tile(minimum.zmatrix.reference, (len(wanted), 1))
+        points = np.tile(minimum.tree.reference, (len(wanted), 1))
         for point, (arm, distance) in zip(points, wanted):
             point[arm.column] += arm.sign * distance
         for (arm, distance), energy in zip(
-            wanted, energies(minimum.zmatrix.geometries(points)) - minimum.energy
+            wanted, energies(minimum.tree.geometries(points)) - minimum.energy
         ):
             arm.extend(distance, float(energy), ceiling)
     return arms
 
 
-def arm_geometries(zmatrix: ZMatrix, arm: Arm) -> np.ndarray:
+def arm_geometries(tree: TreeCoordinates, arm: Arm) -> np.ndarray:
     """The geometry at each point of an arm, the minimum first."""
-    points = np.tile(zmatrix.reference, (len(arm.distances), 1))
+    points = np.tile(tree.reference, (len(arm.distances), 1))
     points[:, arm.column] = arm.values
-    return zmatrix.geometries(points)
+    return tree.geometries(points)
 
 
 def invert(arm: Arm, energies: np.ndarray, chance: np.ndarray) -> np.ndarray:

@@ -137,7 +137,7 @@ def _explore(
                         f"the first calculation along the {arm.coordinate.kind} {arm.coordinate.name} failed"
                     )
             return minimum, arms
-        xyz = arm_geometries(minimum.zmatrix, deepest)[np.argmin(deepest.energies)]
+        xyz = arm_geometries(minimum.tree, deepest)[np.argmin(deepest.energies)]
     raise FitError(
         f"the energy keeps falling along {deepest.coordinate.name}; the molecule seems not to be bound"
     )
@@ -156,7 +156,7 @@ def _draw(
     for arm in arms:
         rows = np.flatnonzero((deviates[:, arm.column] > 0) == (arm.sign > 0))
         values[rows, arm.column] = invert(arm, shares[rows, arm.column], generator.random(len(rows)))
-    xyz = minimum.zmatrix.geometries(values)
+    xyz = minimum.tree.geometries(values)
     return xyz[_apart(xyz)]
 
 
@@ -168,7 +168,7 @@ def _cheap_surface(
     from mlpes.surface.fitting import fit
 
     sample = drawn[balanced(numbers, drawn, min(len(drawn), _CHECKS_PER_COORDINATE * len(arms) // 2))]
-    xyz = np.concatenate([[minimum.xyz], *(arm_geometries(minimum.zmatrix, arm)[1:] for arm in arms), sample])
+    xyz = np.concatenate([[minimum.xyz], *(arm_geometries(minimum.tree, arm)[1:] for arm in arms), sample])
     heights = np.concatenate([[0], *(arm.energies[1:] for arm in arms), energies(sample) - minimum.energy])
     data = Dataset(numbers, xyz, heights, unit="cm-1", length_unit="Angstrom")
     # These labels only guide the drawing, so a wrong one is set aside without a word.

@@ -5,47 +5,32 @@ Every feature is a smooth function of the distances, also where atoms lie on a l
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations, compress, product
+from itertools import combinations, compress
 
 import numpy as np
 
 from mlpes.descriptors.coordinates import Coordinates
 from mlpes.descriptors.descriptor import Descriptor
 from mlpes.descriptors.formula import ARCCOS, EXP, Value
+from mlpes.geometry.internals import ValenceCoordinate, canonical, measure, valence_coordinates
 
-_ALL_ANGLES_UP_TO = 5  # atoms; beyond that their number outgrows their use
-
-Feature = tuple[str, tuple[int, ...]]
-
-
-def _canonical(kind: str, atoms: tuple[int, ...]) -> Feature:
-    """A chain reads the same from both ends; a centre's three neighbours have no order."""
-    return kind, (atoms[0], *sorted(atoms[1:])) if kind == "plane" else min(atoms, atoms[::-1])
+_LEAST_SPREAD = 0.02  # Angstrom or radian: less than any zero-point motion
+_MORSE_EXPONENT = 2.0  # 1/Angstrom; those of covalent bonds lie between about 1.7 and 2.5
+_LONGEST_BOND = 1.8  # Angstrom, as C-Cl; longer distances are mostly between atoms that are not bonded
+_ANGLE_ROUNDING = 0.05  # leaves an angle nearly as it is until about 160 degrees
 
 
 @dataclass(frozen=True, eq=False)
 class Valence:
     """`features` in classes of those that the `permutations` exchange."""
 
-    features: list[Feature]
+    features: list[ValenceCoordinate]
     permutations: np.ndarray
 
     @classmethod
     def of_bonds(cls, bonds: np.ndarray, permutations: np.ndarray) -> "Valence":
-        """Every distance, and what the bonds give; in a small molecule, the angles of every three atoms."""
-        all_angles = len(bonds) <= _ALL_ANGLES_UP_TO
-        neighbours = [np.flatnonzero(row).tolist() for row in bonds]
-        found: list[Feature] = [("distance", pair) for pair in combinations(range(len(neighbours)), 2)]
-        for centre, around in enumerate(neighbours):
-            ends = [atom for atom in range(len(bonds)) if atom != centre] if all_angles else around
-            found += [("angle", (i, centre, k)) for i, k in combinations(ends, 2)]
-        for j, k in np.argwhere(np.triu(bonds)).tolist():
-            chains = [(i, j, k, m) for i, m in product(neighbours[j], neighbours[k])]
-            found += [_canonical("torsion", chain) for chain in chains if len(set(chain)) == 4]
-        for centre, around in enumerate(neighbours):
-            if len(around) == 3 or all_angles:
-                found += [("plane", (centre, *three)) for three in combinations(around, 3)]
-        return cls(found, permutations)
+        """All the `valence_coordinates` of an (atoms, atoms) matrix of bonds."""
+        return cls(valence_coordinates(bonds), permutations)
 
     def only(self, kept: np.ndarray) -> "Valence":
         """With the classes that the mask `kept` selects."""
@@ -57,7 +42,7 @@ class Valence:
         return np.array(
             [
                 [
-                    places[_canonical(kind, tuple(order[atom] for atom in atoms))]
+                    places[canonical(kind, tuple(order[atom] for atom in atoms))]
                     for kind, atoms in self.features
                 ]
                 for order in self.permutations.tolist()
@@ -79,10 +64,7 @@ class Valence:
     def typical_lengths(self, xyz: np.ndarray) -> np.ndarray:
         """The median distance in each class of distances; 1 for the other classes."""
         lengths = [
-            np.median(np.linalg.norm(xyz[:, atoms[0]] - xyz[:, atoms[1]], axis=1))
-            if kind == "distance"
-            else 1.0
-            for kind, atoms in self.features
+            np.median(measure(xyz, [atoms])) if kind == "distance" else 1.0 for kind, atoms in self.features
         ]
         return self.class_means(np.array(lengths))
 
@@ -90,11 +72,12 @@ class Valence:
         """The standard deviation of each class; one that never varies is taken to vary a little."""
         squares = np.einsum("ij,ij->j", features, features) / len(features)  # without copying a large grid
         variances = self.class_means(squares) - self.class_means(features.mean(0)) ** 2
-        return np.sqrt(np.maximum(variances, 0.02**2))
+        return np.sqrt(np.maximum(variances, _LEAST_SPREAD**2))
 
     def default_shapes(self, lengths: np.ndarray) -> np.ndarray:
         """Morse exponents near those of real bonds, softer for longer distances, and nearly true angles."""
-        return np.where(self.class_kinds == "distance", 2.0 / np.maximum(lengths / 1.8, 1) ** 2, 0.05)
+        exponents = _MORSE_EXPONENT / np.maximum(lengths / _LONGEST_BOND, 1) ** 2
+        return np.where(self.class_kinds == "distance", exponents, _ANGLE_ROUNDING)
 
     def write(self, writer: Coordinates, shapes: np.ndarray, lengths: np.ndarray) -> list[Value]:
         """The features, given a shape and a typical length for each class.

@@ -4,7 +4,7 @@ import numpy as np
 
 from mlpes.molecules.elements import COVALENT_RADII
 
-BOND_LIMIT = 1.25
+BOND_LIMIT = 1.25  # Single-bond lengths. Atoms that only share a neighbour are mostly beyond 1.4.
 
 
 def spread_sample(points: np.ndarray, count: int) -> np.ndarray:
@@ -61,3 +61,29 @@ def spanning_tree(lengths: np.ndarray) -> np.ndarray:
         closer = stack[rows, added] < nearest
         nearest, parents = np.minimum(nearest, stack[rows, added]), np.where(closer, added[:, None], parents)
     return (tree | tree.transpose(0, 2, 1)).reshape(lengths.shape)
+
+
+def bond_tree(numbers: np.ndarray, xyz: np.ndarray) -> np.ndarray:
+    """The least stretched bonds that join all atoms, breadth first from the best-connected atom.
+
+    Parameters
+    ----------
+    numbers : ndarray of shape (atoms,)
+        Atomic numbers. Of equally well connected atoms, the one with the highest is the root.
+    xyz : ndarray of shape (atoms, 3)
+        One geometry, in Angstrom.
+
+    Returns
+    -------
+    ndarray of shape (atoms - 1, 2)
+        The parent and the child of each bond. Every parent is the root or an earlier child, and the children
+        of one parent follow each other in the order of the atoms. A ring is open at its most stretched bond.
+    """
+    tree = spanning_tree(stretch_matrix(numbers, xyz))
+    reached = [max(range(len(tree)), key=lambda atom: (tree[atom].sum(), numbers[atom]))]
+    pairs = []
+    for parent in reached:  # The list grows on the way.
+        children = [child for child in np.flatnonzero(tree[parent]).tolist() if child not in reached]
+        reached += children
+        pairs += [(parent, child) for child in children]
+    return np.array(pairs, int).reshape(-1, 2)

@@ -13,6 +13,7 @@ import numpy as np
 
 from mlpes.descriptors.classic import pair_columns
 from mlpes.geometry.exchanges import Symmetry, find_symmetry
+from mlpes.geometry.internals import Internals
 from mlpes.geometry.rigid import best_rotation
 from mlpes.krr.matrices import distance_matrix
 from mlpes.krr.neighbours import neighbour_distances
@@ -20,7 +21,6 @@ from mlpes.krr.repeats import distinct as first_copies
 from mlpes.krr.validation import LARGEST_GROUP
 from mlpes.molecules.bonds import pair_distances, spread_sample
 from mlpes.molecules.elements import isotope_masses
-from mlpes.surface.internals import Internals
 
 _SAME = 4e-4  # Angstrom or radians; what coordinates with four decimals leave of an exact value
 _APART = 10 * _SAME  # the least step of a grid

@@ -12,8 +12,8 @@ from itertools import combinations
 import numpy as np
 
 from mlpes.geometry.exchanges import find_symmetry
+from mlpes.geometry.internals import Internals
 from mlpes.molecules.bonds import pair_distances, spread_sample
-from mlpes.surface.internals import Internals
 
 _STILL = 4e-4  # Angstrom; what coordinates with three or four decimals leave of an exact relation
 _LEFT = 5e-3  # Angstrom from a relation, beyond which a geometry is outside

@@ -3,42 +3,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from ase.build import molecule
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import pdist
-from scipy.spatial.transform import Rotation
 from toy_chemistry import CALCULATOR, WATER, logged, water_energy
 
 import mlpes
 from mlpes.campaign.cuts import Arm, invert
 from mlpes.campaign.grid import _explore
-from mlpes.campaign.zmatrix import Coordinate, ZMatrix
 from mlpes.cli.main import main
+from mlpes.geometry.tree_coordinates import TreeCoordinate
 from mlpes.runtime.errors import FitError
-
-SHAPES = {
-    "HCl": 1, "H2O": 3, "CO2": 4, "C2H2": 7, "NH3": 6, "H2CO": 6, "H2O2": 6, "CH3Cl": 9, "H2CCO": 9,
-    "CH3CN": 12, "C3H6_D3h": 21, "CH3CH2OH": 21,
-}  # fmt: skip
-
-
-@pytest.mark.parametrize(("name", "dimensions"), SHAPES.items())
-def test_coordinates_span_every_vibration_in_any_orientation_and_order(name, dimensions):
-    atoms = molecule(name)[np.random.default_rng(1).permutation(len(molecule(name)))]
-    xyz = Rotation.from_rotvec([0.3, -1.1, 0.7]).apply(atoms.positions) + 2
-    zmatrix = ZMatrix(atoms.numbers, xyz)
-    assert len(zmatrix.coordinates) == dimensions
-    assert zmatrix.geometries(zmatrix.reference[None])[0] == pytest.approx(xyz, abs=1e-7)
-    moves = (
-        zmatrix.geometries(zmatrix.reference + 1e-6 * np.eye(dimensions))
-        - zmatrix.geometries(zmatrix.reference[None])
-    ) / 1e-6
-    rigid = [
-        *(np.tile(axis, len(xyz)) for axis in np.eye(3)),
-        *(np.cross(axis, xyz).ravel() for axis in np.eye(3)),
-    ]
-    assert np.linalg.matrix_rank(np.vstack([moves.reshape(dimensions, -1), rigid]), tol=1e-3) == xyz.size
 
 
 @given(st.floats(1, 30_000), st.floats(0, 0.999))
@@ -47,7 +22,9 @@ def test_a_cut_is_inverted_to_its_own_energy(energy, chance):
         return 45_000 * (1 - np.exp(-2 * distance)) ** 2
 
     distances = [0, 0.06, 0.14, 0.24, 0.36, 0.5, 0.7, 0.95]
-    arm = Arm(0, Coordinate("O-H", "bond", 1, 0.5, 2), 1, 0.1, distances, morse(np.array(distances)).tolist())
+    arm = Arm(
+        0, TreeCoordinate("O-H", "bond", 1, 0.5, 2), 1, 0.1, distances, morse(np.array(distances)).tolist()
+    )
     assert morse(invert(arm, np.array([energy]), np.array([chance])) - 1) == pytest.approx(energy, rel=0.02)
 
 
@@ -55,7 +32,7 @@ def test_a_torsion_is_drawn_in_all_its_wells():
     angles = np.linspace(0, np.pi, 19)
     arm = Arm(
         0,
-        Coordinate("", "dihedral", 0, -np.pi, np.pi),
+        TreeCoordinate("", "dihedral", 0, -np.pi, np.pi),
         1,
         0.1,
         list(angles),

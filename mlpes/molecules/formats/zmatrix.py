@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mlpes.molecules.elements import atomic_number
+from mlpes.molecules.placement import COLLINEAR, bond_vectors, is_along, polar_axes
 from mlpes.molecules.text import quoted, to_number
 from mlpes.runtime.errors import InputError
 from mlpes.runtime.files import FilePath
@@ -16,7 +17,6 @@ from mlpes.runtime.files import FilePath
 LENGTH, ANGLE, DIHEDRAL = range(3)
 _DUMMY = re.compile(r"(?:xx?|q|du)_?\d*", re.IGNORECASE)
 _VARIABLE = re.compile(r"([+-]?)([^\W\d]\w*)\*?")  # CFOUR stars those that it optimises.
-_COLLINEAR = 1e-8  # the sine of an angle
 
 
 class Entry(NamedTuple):
@@ -84,23 +84,13 @@ def _place(
     origin = earlier[:, partners[0]]
     if len(partners) == 1:
         return origin + length[:, None] * [0.0, 0.0, 1.0]
-    axis = _direction(earlier[:, partners[1]] - origin)
-    side = _direction(earlier[:, partners[-1]] - earlier[:, partners[1]]) if len(partners) > 2 else 0 * axis
-    side = side - (side * axis).sum(axis=1, keepdims=True) * axis
+    side = earlier[:, partners[-1]] - earlier[:, partners[1]]
+    axes = polar_axes(earlier[:, partners[1]] - origin, side)
     # With its three partners on a line, the dihedral fixes nothing. That is harmless only if the new atom
     # is on that line too, or if all earlier atoms are, so that any side gives the same shape.
-    on_line = np.linalg.norm(side, axis=1) < _COLLINEAR
-    off_axis = np.linalg.norm(np.cross(earlier - origin[:, None], axis[:, None]), axis=2).max(axis=1)
-    undefined = on_line & (off_axis > _COLLINEAR) & (np.abs(np.sin(angle)) > _COLLINEAR)
-    spare = np.eye(3)[np.abs(axis).argmin(axis=1)]
-    side = _direction(np.where(on_line[:, None], spare - (spare * axis).sum(1, keepdims=True) * axis, side))
-    across = np.cos(dihedral)[:, None] * side + np.sin(dihedral)[:, None] * np.cross(side, axis)
-    position = origin + length[:, None] * (np.cos(angle)[:, None] * axis + np.sin(angle)[:, None] * across)
-    return np.where(undefined[:, None], np.nan, position)
-
-
-def _direction(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-300)
+    off_axis = np.linalg.norm(np.cross(earlier - origin[:, None], axes[:, 2:]), axis=2).max(axis=1)
+    undefined = is_along(side, axes[:, 2]) & (off_axis > COLLINEAR) & (np.abs(np.sin(angle)) > COLLINEAR)
+    return np.where(undefined[:, None], np.nan, origin + bond_vectors(axes, length, angle, dihedral))
 
 
 def find_zmatrix(lines: Sequence[str], path: FilePath) -> ZMatrix | None:
