@@ -15,7 +15,7 @@ from mlpes.descriptors.formula import ARCCOS, EXP, Value
 from mlpes.geometry.internals import ValenceCoordinate, canonical, measure, valence_coordinates
 
 _LEAST_SPREAD = 0.02  # Angstrom or radian: less than any zero-point motion
-_MORSE_EXPONENT = 2.0  # 1/Angstrom; those of covalent bonds lie between about 1.7 and 2.5
+MORSE_EXPONENT = 2.0  # 1/Angstrom; those of covalent bonds lie between about 1.7 and 2.5
 _LONGEST_BOND = 1.8  # Angstrom, as C-Cl; longer distances are mostly between atoms that are not bonded
 _ANGLE_ROUNDING = 0.05  # leaves an angle nearly as it is until about 160 degrees
 
@@ -76,7 +76,7 @@ class Valence:
 
     def default_shapes(self, lengths: np.ndarray) -> np.ndarray:
         """Morse exponents near those of real bonds, softer for longer distances, and nearly true angles."""
-        exponents = _MORSE_EXPONENT / np.maximum(lengths / _LONGEST_BOND, 1) ** 2
+        exponents = MORSE_EXPONENT / np.maximum(lengths / _LONGEST_BOND, 1) ** 2
         return np.where(self.class_kinds == "distance", exponents, _ANGLE_ROUNDING)
 
     def write(self, writer: Coordinates, shapes: np.ndarray, lengths: np.ndarray) -> list[Value]:

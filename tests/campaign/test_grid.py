@@ -1,4 +1,5 @@
 import json
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -6,14 +7,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import pdist
-from toy_chemistry import CALCULATOR, WATER, logged, water_energy
+from toy_chemistry import CALCULATOR, NUMBERS, WATER, logged, water_energy
 
 import mlpes
-from mlpes.campaign.cuts import Arm, invert
+from mlpes.campaign.cuts import Arm, invert, minimise
 from mlpes.campaign.grid import _explore
 from mlpes.cli.main import main
 from mlpes.geometry.tree_coordinates import TreeCoordinate
 from mlpes.runtime.errors import FitError
+
+WATER_SIDES = [0.96, 0.96, 1.92 * np.sin(np.radians(52.25))]
+ROUGH = np.array([[0, 0, 0], [0, 0.9, 0.8], [0, -0.75, 0.3]])
 
 
 @given(st.floats(1, 30_000), st.floats(0, 0.999))
@@ -45,7 +49,37 @@ def test_a_torsion_is_drawn_in_all_its_wells():
 def test_a_start_on_a_saddle_point_still_ends_in_the_minimum():
     linear = np.array([[0, 0, 0], [0, 0, 1.1], [0, 0, -0.9]])
     minimum, _ = _explore(np.array([8, 1, 1]), linear, water_energy, 20_000)
-    assert pdist(minimum.xyz) == pytest.approx([0.96, 0.96, 1.92 * np.sin(np.radians(52.25))], abs=1e-3)
+    assert pdist(minimum.xyz) == pytest.approx(WATER_SIDES, abs=1e-3)
+
+
+def test_a_rough_start_takes_few_batches_to_the_minimum():
+    batches = []
+
+    def counted(xyz):
+        batches.append(len(xyz))
+        return water_energy(xyz) - 1.6e7
+
+    assert pdist(minimise(NUMBERS, ROUGH, counted).xyz) == pytest.approx(WATER_SIDES, abs=1e-3)
+    assert len(batches) <= 8
+    assert set(batches) == {7}
+
+
+@pytest.mark.parametrize(("batch", "rows"), [(0, [2]), (1, [0]), (1, [1, 4]), (2, [3]), (2, slice(None))])
+def test_failed_calculations_on_the_way_do_not_stop_the_descent(batch, rows):
+    calls = count()
+
+    def failing(xyz):
+        energies = water_energy(xyz)
+        if next(calls) == batch:
+            energies[rows] = np.nan
+        return energies
+
+    assert pdist(minimise(NUMBERS, ROUGH, failing).xyz) == pytest.approx(WATER_SIDES, abs=1e-3)
+
+
+def test_a_start_that_cannot_be_computed_is_named_as_such():
+    with pytest.raises(FitError, match="starting geometry failed"):
+        minimise(NUMBERS, ROUGH, lambda xyz: np.full(len(xyz), np.nan))
 
 
 def test_an_unbound_molecule_is_named_as_such():
