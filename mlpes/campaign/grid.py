@@ -19,13 +19,17 @@ from mlpes.scheduler.local import Local
 from mlpes.scheduler.work import Engine
 from mlpes.surface.suspects import SuspectLabels
 
-MOST_ATOMS = 15
-_SHAPE, _SCALE = 2.5, 0.13  # Of the gamma distribution of energies; the scale is a share of the highest.
-_CLOSEST = 0.45  # Angstrom between any two atoms
-_LOWER_WELL = 5.0  # cm-1
-_RESTARTS = 6
-_CHECKS_PER_COORDINATE = 15
-_DRAW = 20_000
+MOST_ATOMS = 15  # Beyond this, cuts along single coordinates say little, and 10,000 points fill nothing.
+# Of the gamma distribution of energies; the scale is a share of the highest. The density then peaks at a
+# fifth of the highest energy, and under 1 % of it lies above.
+_SHAPE, _SCALE = 2.5, 0.13
+_CLOSEST = 0.45  # Angstrom between any two atoms: far up the wall even for H2, and SCFs fail further in.
+_LOWER_WELL = 5.0  # cm-1. A smaller dip may be an equivalent well of a rotor, seen through a loose minimum.
+_RESTARTS = 6  # Each one leaves a saddle point or a conformer, of which small molecules have few.
+_CHECKS_PER_COORDINATE = 15  # Calculations off the cuts, which teach the cheap surface the couplings.
+_CHECK_POOL = 3000  # Drawn geometries that those are picked from; enough to hold some of the rare high ones.
+_FEWEST_DRAWN, _MOST_DRAWN = 200, 20_000  # At once: so that some are always kept, and memory stays small.
+_BYTES_PER_ATOM = 100.0  # Of each point: three coordinates, in up to four copies.
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,11 +86,48 @@ def make_grid(
     engine: Engine | None = None,
     retry_failed: bool = False,
 ) -> Grid:
-    """A grid of `points` geometries up to `max_energy` cm-1 above the minimum nearest to `xyz` (atoms, 3).
+    """Draw an energy-weighted grid of geometries about the minimum that is nearest to a rough geometry.
 
-    `method` is a cheap level; its calculations are kept in `work_dir`, as `label` keeps them. Each point
-    draws an energy from a gamma distribution, shares it out at random over the valence coordinates, and
-    inverts their one-dimensional cuts. Points that couplings lift above `max_energy` are drawn again.
+    Parameters
+    ----------
+    numbers : array-like of shape (atoms,)
+        Atomic numbers, of 2 to 15 atoms.
+    xyz : array-like of shape (atoms, 3)
+        The rough geometry, in Angstrom.
+    method : str or Method
+        A cheap level of theory. A text such as "HF/cc-pVDZ" means PySCF. Only energies are asked of it.
+    work_dir : path
+        Where the calculations are kept, as `label` keeps them. A second call computes none of them again.
+    points : int, default 10000
+        The number of geometries.
+    max_energy : float, default 40000
+        The highest energy above the minimum, in cm-1.
+    seed : int, default 0
+        Fixes the random draws.
+    engine : Local or Slurm, optional
+        Where the calculations run; by default on all cores of this machine.
+    retry_failed : bool, default False
+        Whether calculations that failed before are tried again.
+
+    Returns
+    -------
+    Grid
+        The geometries with the minimum first, their estimated energies, the cuts, and what was computed.
+
+    Raises
+    ------
+    InputError
+        If the molecule is too small or too large, atoms coincide, or `points` or `max_energy` is not above 0.
+    FitError
+        If no minimum is found, or the calculations next to it fail.
+
+    Notes
+    -----
+    The energy is first minimised, and scanned along each valence coordinate. Each point then draws an energy
+    E from a gamma distribution, and gives coordinate i the share E_i = E z_i^2 / sum_j z_j^2, with standard
+    normal z. The coordinate takes the value at which its cut has the energy E_i, on the side of z_i's sign.
+    A surface fitted to the cuts and to a few such points finds those that couplings lift above `max_energy`,
+    and they are drawn again.
     """
     numbers = np.asarray(numbers, int)
     if not 2 <= len(numbers) <= MOST_ATOMS:
@@ -95,7 +136,7 @@ def make_grid(
         raise InputError("a grid starts from one geometry, in Angstrom, whose atoms do not coincide")
     if points < 1 or not max_energy > 0:
         raise InputError("a grid needs at least one point, and a highest energy above 0")
-    require_memory(100.0 * points * len(numbers), f"a grid of {points} points", "ask for fewer")
+    require_memory(_BYTES_PER_ATOM * points * len(numbers), f"a grid of {points} points", "ask for fewer")
     labeller = _Labeller(numbers, method, work_dir, engine or Local(), retry_failed)
     try:
         minimum, arms = _explore(numbers, xyz, labeller, max_energy)
@@ -104,11 +145,11 @@ def make_grid(
         raise FitError(f"{error}{cause}") from None
     generator = np.random.default_rng(seed)
     estimate = _cheap_surface(
-        numbers, minimum, arms, labeller, _draw(minimum, arms, max_energy, 3000, generator)
+        numbers, minimum, arms, labeller, _draw(minimum, arms, max_energy, _CHECK_POOL, generator)
     )
     geometries, estimates = [minimum.xyz[None]], [np.zeros(1)]
     while (missing := points - sum(map(len, estimates))) > 0:
-        drawn = _draw(minimum, arms, max_energy, min(_DRAW, 200 + 2 * missing), generator)
+        drawn = _draw(minimum, arms, max_energy, min(_MOST_DRAWN, _FEWEST_DRAWN + 2 * missing), generator)
         energies = estimate(drawn)
         if not (energies <= max_energy).any():
             raise FitError(

@@ -6,7 +6,8 @@ import numpy as np
 
 from mlpes.surface.model import Surface
 
-_JITTER = 1e-9
+_JITTER = 1e-9  # Of the typical variance. A candidate with less is known already, and would divide by noise.
+_ROUNDING_MARGIN = 3  # Times the most negative variance: rounding errors above zero may be larger than it.
 
 
 class Targets(NamedTuple):
@@ -43,7 +44,9 @@ def most_informative(among: np.ndarray, linked: np.ndarray, count: int) -> list[
     """
     variances, linked = among.diagonal().copy(), np.array(linked)
     # Variances are small differences of large numbers, and any below zero show the size of their rounding.
-    floor = max(_JITTER * np.median(np.abs(variances)), -3 * variances.min(), np.finfo(float).tiny)
+    floor = max(
+        _JITTER * np.median(np.abs(variances)), -_ROUNDING_MARGIN * variances.min(), np.finfo(float).tiny
+    )
     factor, free = np.zeros((min(count, len(among)), len(among))), np.ones(len(among), bool)
     chosen = []
     for step in range(len(factor)):
@@ -58,5 +61,5 @@ def most_informative(among: np.ndarray, linked: np.ndarray, count: int) -> list[
             factor[step] = (among[best] - factor[:step, best] @ factor[:step]) / deviation
             linked -= np.outer(linked[:, best] / deviation, factor[step])
             variances -= factor[step] ** 2
-            floor = max(floor, -3 * variances.min())
+            floor = max(floor, -_ROUNDING_MARGIN * variances.min())
     return chosen

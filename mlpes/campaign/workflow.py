@@ -27,7 +27,20 @@ _log = logging.getLogger("mlpes")
 
 @dataclass(frozen=True, eq=False)
 class CampaignResult:
-    """The final `surface` (hartree) and `levels`, why the campaign ended, and its rounds in `study`."""
+    """What a campaign found, and why it ended.
+
+    Attributes
+    ----------
+    surface : Surface
+        The last round's model, in hartree.
+    levels : Levels or None
+        Its vibrational levels; None if the target is the surface, or the last surface gave none.
+    ending : str
+        "converged", or what stood in the way: the levels' "basis", the "budget", the number of "rounds", or a
+        "grid" with too few points left.
+    study : Study
+        The grid, and each round's points and outcome.
+    """
 
     surface: Surface
     levels: "Levels | None"
@@ -38,9 +51,32 @@ class CampaignResult:
 def run_campaign(
     campaign: Campaign | FilePath, *, retry_failed: bool = False, say: Callable[[str], None] = _log.info
 ) -> CampaignResult:
-    """Run a campaign, or carry on with it. `say` gets the plan, and a line after every round.
+    """Run a campaign from a rough geometry to converged levels, or carry on with one that was stopped.
 
     The work folder then holds grid.xyz, model.npz, levels.dat and each method's labels.
+
+    Parameters
+    ----------
+    campaign : path or Campaign
+        The YAML file, or its settings.
+    retry_failed : bool, default False
+        Whether calculations that failed before are tried again.
+    say : callable, optional
+        Gets each round's plan and outcome as text. By default they go to the logger "mlpes".
+
+    Returns
+    -------
+    CampaignResult
+        Also where the campaign has not converged; its `ending` tells.
+
+    Raises
+    ------
+    InputError
+        If the file is wrong, results would replace other files, or the first round exceeds the budget.
+    FitError
+        If no grid can be made, most calculations fail, or three surfaces in a row give no levels.
+    Unfinished
+        If calculations are left at the end of a time limit. The same call carries on with them.
     """
     campaign = campaign if isinstance(campaign, Campaign) else read_campaign(campaign)
     if not Path(campaign.work_dir, "studies").exists():
