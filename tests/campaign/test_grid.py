@@ -1,44 +1,23 @@
 import json
+from itertools import count
 from pathlib import Path
 
 import numpy as np
 import pytest
-from ase.build import molecule
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import pdist
-from scipy.spatial.transform import Rotation
-from toy_chemistry import CALCULATOR, WATER, logged, water_energy
+from toy_chemistry import CALCULATOR, NUMBERS, WATER, logged, water_energy
 
 import mlpes
-from mlpes.campaign.cuts import Arm, invert
+from mlpes.campaign.cuts import Arm, invert, minimise
 from mlpes.campaign.grid import _explore
-from mlpes.campaign.zmatrix import Coordinate, ZMatrix
 from mlpes.cli.main import main
+from mlpes.geometry.tree_coordinates import TreeCoordinate
 from mlpes.runtime.errors import FitError
 
-SHAPES = {
-    "HCl": 1, "H2O": 3, "CO2": 4, "C2H2": 7, "NH3": 6, "H2CO": 6, "H2O2": 6, "CH3Cl": 9, "H2CCO": 9,
-    "CH3CN": 12, "C3H6_D3h": 21, "CH3CH2OH": 21,
-}  # fmt: skip
-
-
-@pytest.mark.parametrize(("name", "dimensions"), SHAPES.items())
-def test_coordinates_span_every_vibration_in_any_orientation_and_order(name, dimensions):
-    atoms = molecule(name)[np.random.default_rng(1).permutation(len(molecule(name)))]
-    xyz = Rotation.from_rotvec([0.3, -1.1, 0.7]).apply(atoms.positions) + 2
-    zmatrix = ZMatrix(atoms.numbers, xyz)
-    assert len(zmatrix.coordinates) == dimensions
-    assert zmatrix.geometries(zmatrix.reference[None])[0] == pytest.approx(xyz, abs=1e-7)
-    moves = (
-        zmatrix.geometries(zmatrix.reference + 1e-6 * np.eye(dimensions))
-        - zmatrix.geometries(zmatrix.reference[None])
-    ) / 1e-6
-    rigid = [
-        *(np.tile(axis, len(xyz)) for axis in np.eye(3)),
-        *(np.cross(axis, xyz).ravel() for axis in np.eye(3)),
-    ]
-    assert np.linalg.matrix_rank(np.vstack([moves.reshape(dimensions, -1), rigid]), tol=1e-3) == xyz.size
+WATER_SIDES = [0.96, 0.96, 1.92 * np.sin(np.radians(52.25))]
+ROUGH = np.array([[0, 0, 0], [0, 0.9, 0.8], [0, -0.75, 0.3]])
 
 
 @given(st.floats(1, 30_000), st.floats(0, 0.999))
@@ -47,7 +26,9 @@ def test_a_cut_is_inverted_to_its_own_energy(energy, chance):
         return 45_000 * (1 - np.exp(-2 * distance)) ** 2
 
     distances = [0, 0.06, 0.14, 0.24, 0.36, 0.5, 0.7, 0.95]
-    arm = Arm(0, Coordinate("O-H", "bond", 1, 0.5, 2), 1, 0.1, distances, morse(np.array(distances)).tolist())
+    arm = Arm(
+        0, TreeCoordinate("O-H", "bond", 1, 0.5, 2), 1, 0.1, distances, morse(np.array(distances)).tolist()
+    )
     assert morse(invert(arm, np.array([energy]), np.array([chance])) - 1) == pytest.approx(energy, rel=0.02)
 
 
@@ -55,7 +36,7 @@ def test_a_torsion_is_drawn_in_all_its_wells():
     angles = np.linspace(0, np.pi, 19)
     arm = Arm(
         0,
-        Coordinate("", "dihedral", 0, -np.pi, np.pi),
+        TreeCoordinate("", "dihedral", 0, -np.pi, np.pi),
         1,
         0.1,
         list(angles),
@@ -68,7 +49,37 @@ def test_a_torsion_is_drawn_in_all_its_wells():
 def test_a_start_on_a_saddle_point_still_ends_in_the_minimum():
     linear = np.array([[0, 0, 0], [0, 0, 1.1], [0, 0, -0.9]])
     minimum, _ = _explore(np.array([8, 1, 1]), linear, water_energy, 20_000)
-    assert pdist(minimum.xyz) == pytest.approx([0.96, 0.96, 1.92 * np.sin(np.radians(52.25))], abs=1e-3)
+    assert pdist(minimum.xyz) == pytest.approx(WATER_SIDES, abs=1e-3)
+
+
+def test_a_rough_start_takes_few_batches_to_the_minimum():
+    batches = []
+
+    def counted(xyz):
+        batches.append(len(xyz))
+        return water_energy(xyz) - 1.6e7
+
+    assert pdist(minimise(NUMBERS, ROUGH, counted).xyz) == pytest.approx(WATER_SIDES, abs=1e-3)
+    assert len(batches) <= 8
+    assert set(batches) == {7}
+
+
+@pytest.mark.parametrize(("batch", "rows"), [(0, [2]), (1, [0]), (1, [1, 4]), (2, [3]), (2, slice(None))])
+def test_failed_calculations_on_the_way_do_not_stop_the_descent(batch, rows):
+    calls = count()
+
+    def failing(xyz):
+        energies = water_energy(xyz)
+        if next(calls) == batch:
+            energies[rows] = np.nan
+        return energies
+
+    assert pdist(minimise(NUMBERS, ROUGH, failing).xyz) == pytest.approx(WATER_SIDES, abs=1e-3)
+
+
+def test_a_start_that_cannot_be_computed_is_named_as_such():
+    with pytest.raises(FitError, match="starting geometry failed"):
+        minimise(NUMBERS, ROUGH, lambda xyz: np.full(len(xyz), np.nan))
 
 
 def test_an_unbound_molecule_is_named_as_such():
