@@ -37,7 +37,8 @@ if TYPE_CHECKING:
     from mlpes.vibration.barriers import BeyondDataError as BeyondDataError
     from mlpes.vibration.barriers import ReachError as ReachError
     from mlpes.vibration.levels import Levels as Levels
-    from mlpes.vibration.levels import vibrational_levels as vibrational_levels
+    from mlpes.vibration.solving import vibrational_levels as vibrational_levels
+    from mlpes.vibration.states import States as States
 
 __version__ = "0.1.0"
 
@@ -47,6 +48,7 @@ _HOMES = {
     "Dataset": "molecules.dataset",
     "FitOptions": "surface.options",
     "Levels": "vibration.levels",
+    "States": "vibration.states",
     "Surface": "surface.model",
     "export_model": "surface.export.source",
     "fit": "surface.fitting",
@@ -63,7 +65,7 @@ _HOMES = {
     "sample": "sampling.choosing",
     "set_device": "krr.device",
     "set_threads": "runtime.threads",
-    "vibrational_levels": "vibration.levels",
+    "vibrational_levels": "vibration.solving",
     # Errors and warnings
     "BeyondDataError": "vibration.barriers",
     "FitError": "runtime.errors",

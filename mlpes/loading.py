@@ -11,6 +11,7 @@ _KINDS = {
     "surface": ("surface.model", "Surface"),
     "vectors": ("surface.vectors", "VectorModel"),
     "cost": ("cost.model", "CostModel"),
+    "levels": ("vibration.levels", "Levels"),
 }
 
 

@@ -233,7 +233,7 @@ class Rounds:
 
 def campaign_levels(surface: Surface, campaign: Campaign) -> "Levels":
     """Judged by the campaign's tolerance, but solved more tightly, so that changes are the surface's."""
-    from mlpes.vibration.levels import vibrational_levels
+    from mlpes.vibration.solving import vibrational_levels
 
     # The levels mark those of them that did not converge; a warning would mostly be about an early round.
     with warnings.catch_warnings(action="ignore", category=UserWarning):

@@ -1,18 +1,15 @@
-"""A molecule as a rigid body: the motions that cost no energy, and the rotations that leave it unchanged."""
+"""A molecule as a rigid body: the motions that cost no energy, and the rotation that aligns two geometries."""
 
 import numpy as np
 
-from mlpes.molecules.bonds import find_bonds
-from mlpes.molecules.graphs import closeness, isomorphisms
-
-_TOLERANCE = 0.02  # Angstrom
+TOLERANCE = 0.02  # Angstrom; typed and loosely optimised geometries have their symmetry to about this
 
 
 def is_linear(xyz: np.ndarray) -> bool:
     """Whether all atoms lie on one line."""
     centred = xyz - xyz.mean(axis=0)
     across = np.linalg.svd(centred)[2][1:]
-    return bool(np.linalg.norm(centred @ across.T, axis=1).max() < _TOLERANCE / 2)
+    return bool(np.linalg.norm(centred @ across.T, axis=1).max() < TOLERANCE / 2)
 
 
 def internal_basis(xyz: np.ndarray, masses: np.ndarray, linear: bool | None = None) -> np.ndarray:
@@ -26,18 +23,8 @@ def internal_basis(xyz: np.ndarray, masses: np.ndarray, linear: bool | None = No
     return np.linalg.svd(weighted)[2][rigid:].T
 
 
-def best_rotation(moved: np.ndarray, fixed: np.ndarray, handedness: int = 1) -> np.ndarray:
+def best_rotation(moved: np.ndarray, fixed: np.ndarray, handedness: int | np.ndarray = 1) -> np.ndarray:
     """Kabsch's (..., 3, 3) matrix of that determinant which brings `moved @ matrix` closest to `fixed`."""
     left, _, right = np.linalg.svd(np.swapaxes(moved, -1, -2) @ fixed)
-    left[..., 2] *= handedness * np.linalg.det(left @ right)[..., None]
+    left[..., 2] *= (handedness * np.linalg.det(left @ right))[..., None]
     return left @ right
-
-
-def symmetry_number(numbers: np.ndarray, xyz: np.ndarray, masses: np.ndarray) -> int:
-    """How many orders of like atoms of equal mass a rotation can bring about."""
-    bonds, near = find_bonds(numbers, xyz), closeness(numbers, xyz)
-    orders = isomorphisms(numbers, bonds, bonds, near, near[None])
-    centred = xyz - xyz.mean(axis=0)
-    moved = centred[orders[(masses[orders] == masses).all(axis=1)]]
-    misses = np.linalg.norm(moved @ best_rotation(moved, centred) - centred, axis=2)
-    return int((misses.max(axis=1) < _TOLERANCE).sum())

@@ -1,16 +1,19 @@
 """Harmonic frequencies from the analytic Hessian, and the thermochemistry of an ideal gas."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from ase import Atoms, units
 from ase.thermochemistry import IdealGasThermo
 
+from mlpes.geometry.point_groups import PointGroup, point_group
 from mlpes.geometry.potential import Potential
-from mlpes.geometry.rigid import internal_basis, symmetry_number
-from mlpes.molecules.elements import isotope_masses
+from mlpes.geometry.rigid import internal_basis
+from mlpes.molecules.isotopes import Masses, atom_masses
 from mlpes.molecules.units import conversion
 from mlpes.runtime.errors import FitError
+from mlpes.simulation.numbering import mode_numbers, mode_species
 
 _WAVENUMBER = units._hbar * units.J * units.s / units.invcm  # of a curvature of 1 eV/(Angstrom^2 dalton)
 _MILLIDYNE = units._e * 1e18  # 1 eV/Angstrom^2 in mdyn/Angstrom
@@ -40,6 +43,25 @@ class NormalModes:
     def linear(self) -> bool:
         return len(self.wavenumbers) == self.xyz.size - 5
 
+    @cached_property
+    def point_group(self) -> PointGroup:
+        """That of the geometry with these masses."""
+        return point_group(self.numbers, self.xyz, self.masses)
+
+    @property
+    def symmetries(self) -> list[str]:
+        """The species of each mode, such as "A1", "E" or "Pi_u"."""
+        return [self.point_group.species[kind] for kind in self._species]
+
+    @property
+    def mode_numbers(self) -> np.ndarray:
+        """The customary number of each mode, from 1: by species, then by falling wavenumber."""
+        return mode_numbers(self.numbers, self.point_group, self._species, self.displacements)
+
+    @cached_property
+    def _species(self) -> np.ndarray:
+        return mode_species(self.point_group, self.displacements)
+
 
 @dataclass(frozen=True)
 class Thermochemistry:
@@ -53,12 +75,32 @@ class Thermochemistry:
 
 
 def normal_modes(
-    surface: Potential, xyz: np.ndarray, masses: np.ndarray | None = None, linear: bool | None = None
+    surface: Potential, xyz: np.ndarray, masses: Masses | None = None, linear: bool | None = None
 ) -> NormalModes:
-    """The vibrations about a stationary geometry `xyz` (atoms, 3), with their errors.
+    """The harmonic vibrations about a stationary geometry, with their species and errors.
 
-    Masses (dalton) default to the most abundant isotopes. Raises FitError where the training data does not
-    determine a frequency: it never moved in some direction, or the error is half the frequency itself.
+    They are the eigenvectors of the mass-weighted Hessian, with translation and rotation projected out.
+
+    Parameters
+    ----------
+    surface : Potential
+        A model, for instance from `mlpes.fit`.
+    xyz : ndarray of shape (atoms, 3)
+        A minimum or a saddle point, in Angstrom.
+    masses : sequence of float or str, optional
+        In dalton or by the names of isotopes. Default: the most abundant isotopes.
+    linear : bool, optional
+        Whether the molecule has two rotations and not three. Default: as the geometry shows.
+
+    Returns
+    -------
+    NormalModes
+
+    Raises
+    ------
+    FitError
+        If the training data does not determine a frequency: it never moved in some direction, or the error is
+        half the frequency itself.
     """
     surface.require_whole("frequencies")
     surface.require_all_directions("frequencies")
@@ -76,11 +118,11 @@ def normal_modes(
 
 
 def harmonic_analysis(
-    surface: Potential, xyz: np.ndarray, masses: np.ndarray | None = None, linear: bool | None = None
+    surface: Potential, xyz: np.ndarray, masses: Masses | None = None, linear: bool | None = None
 ) -> NormalModes:
     """As `normal_modes`, but taking the surface at its word."""
     surface.require_smooth()
-    masses = isotope_masses(surface.numbers) if masses is None else np.asarray(masses, float)
+    masses = atom_masses(surface.numbers, masses)
     basis = internal_basis(xyz, masses, linear) / np.sqrt(np.repeat(masses, 3))[:, None]
     hessian = surface.hessians(xyz[None])[0] * conversion(surface.unit, "eV")
     curvatures, modes = np.linalg.eigh(basis.T @ hessian @ basis)
@@ -128,11 +170,24 @@ def thermochemistry(
     multiplicity: int = 1,
     symmetry: int | None = None,
 ) -> Thermochemistry:
-    """A rigid rotor and harmonic oscillators (the real ones only), at kelvin and pascal.
+    """The thermochemistry of an ideal gas of rigid rotors and harmonic oscillators.
 
-    The rotational `symmetry` number is found from the geometry unless given.
+    Parameters
+    ----------
+    modes : NormalModes
+        Imaginary modes are left out.
+    temperature, pressure : float
+        In kelvin and pascal.
+    multiplicity : int
+        Of the electronic spin.
+    symmetry : int, optional
+        The rotational symmetry number. Default: that of the point group.
+
+    Returns
+    -------
+    Thermochemistry
     """
-    symmetry = symmetry or symmetry_number(modes.numbers, modes.xyz, modes.masses)
+    symmetry = symmetry or modes.point_group.symmetry_number
     gas = IdealGasThermo(
         modes.wavenumbers[modes.wavenumbers > 0] * units.invcm,
         "linear" if modes.linear else "nonlinear",

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from mlpes.geometry.bases import KINETIC
 from mlpes.geometry.rigid import best_rotation
 from mlpes.runtime.errors import FitError
-from mlpes.vibration.coordinates import KINETIC, Triatomic
 from mlpes.vibration.molecule import Molecule
 
-_STEPS = 48
+_STEPS, _STRIDE = 48, 6  # along a path, and how many of them are evaluated at once
 _HOLE = -5.0  # cm-1 below the minimum
 _TWIN = 60.0  # cm-1; a well as deep as this one is in resonance with it
 _WEAKEST_BOND = 2000.0  # cm-1; a chemical bond seems weaker only in another unit
@@ -111,11 +111,7 @@ def _far_points(molecule: Molecule) -> np.ndarray:
     directions = np.vstack([directions, -directions])
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
     steps = np.where(directions[:, :bonds] > 0, 1.3, 0.5 * coordinates.lengths) * directions[:, :bonds]
-    if isinstance(coordinates, Triatomic):
-        turns = directions[:, 2:] * np.abs(np.copysign(1, directions[:, 2:]) - coordinates.origin[2]) * 0.98
-    else:
-        turns = directions[:, bonds:] * 1.7 / np.linalg.norm(coordinates.turns, axis=2).max(axis=1)
-    return coordinates.origin + np.hstack([steps, turns])
+    return np.hstack([coordinates.lengths + steps, coordinates.far_bends(directions[:, bonds:])])
 
 
 def _rays(molecule: Molecule, ends: np.ndarray) -> np.ndarray:
@@ -158,12 +154,34 @@ def _zero_points(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     return np.maximum(confinement, np.maximum.accumulate(values[:, 1:], axis=1)).min(axis=1)
 
 
+def _energies_within_reach(
+    molecule: Molecule, paths: np.ndarray, lengths: np.ndarray, max_energy: float
+) -> np.ndarray:
+    """Energies along the paths. One that has risen into an opaque barrier is taken as level from there on."""
+    values, followed = np.empty(paths.shape[:2]), np.ones(len(paths), bool)
+    for start in range(0, paths.shape[1], _STRIDE):
+        stop = start + _STRIDE
+        values[~followed, start:stop] = values[~followed, start - 1, None]
+        values[followed, start:stop] = molecule.well.energies(paths[followed, start:stop])
+        known, steps = values[:, :stop], lengths[:, : stop - 1]
+        highest = _zero_points(known, steps)[:, None] + max_energy
+        action = (np.sqrt((known[:, 1:] - highest).clip(0) / KINETIC) * steps).sum(axis=1)
+        followed &= (action < max(_OPAQUE.values())) | _fallen(known).any(axis=1)
+    return values
+
+
+def _fallen(values: np.ndarray) -> np.ndarray:
+    """Where each path lies clearly below a point before it, or below the minimum."""
+    return (values < 0.9 * np.maximum.accumulate(values, axis=1) + _HOLE) | (values < _HOLE)
+
+
 def _follow(molecule: Molecule, paths: np.ndarray, max_energy: float, motion: str) -> list[Leak]:
     """The worst leak along those of the (paths, steps, atoms, 3) that come down again, if there is one."""
     if not len(paths):
         return []
-    values, lengths, leaks = molecule.well.energies(paths), _path_lengths(molecule, paths), []
-    fallen = (values < 0.9 * np.maximum.accumulate(values, axis=1) - 5) | (values < _HOLE)
+    lengths, leaks = _path_lengths(molecule, paths), []
+    values = _energies_within_reach(molecule, paths, lengths, max_energy)
+    fallen = _fallen(values)
     fallen[:, -1] |= motion == "torsion"  # A full turn ends in a well, however low its barrier.
     zero_points = _zero_points(values, lengths)
     for at in np.flatnonzero(fallen.any(axis=1)):

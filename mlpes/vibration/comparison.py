@@ -61,6 +61,8 @@ def _costs_between(levels: Levels, other: Levels) -> np.ndarray:
     # Resonating levels swap their names at the least change of the surface, so only firm names count.
     firmness = (levels.weights[:, None] + other.weights - 1.2).clip(0)
     costs = (levels.energies[:, None] - other.energies) ** 2 + differ * (500 * firmness) ** 2
+    if levels.point_group == other.point_group:
+        costs[np.array(levels.symmetries)[:, None] != np.array(other.symmetries)] = np.inf
     return np.where(differ & (firmness > 0.45), np.inf, costs)
 
 

@@ -1,16 +1,13 @@
 """The minimum that the levels belong to."""
 
-from itertools import permutations
-
 import numpy as np
 
-from mlpes.geometry.rigid import best_rotation
 from mlpes.molecules.bonds import pair_distances, radius_sums
 from mlpes.molecules.elements import COVALENT_RADII
 from mlpes.molecules.units import conversion
 from mlpes.runtime.errors import FitError
 from mlpes.simulation.optimising import follow_eigenvectors
-from mlpes.vibration.potential import Well
+from mlpes.vibration.well import Well
 
 _STRAIGHT = 0.15  # Angstrom from the line, within which a molecule may be linear but for a small hump
 _HUMP = 150.0  # cm-1
@@ -46,18 +43,6 @@ def straightened(well: Well, xyz: np.ndarray) -> np.ndarray | None:
     line = np.zeros_like(xyz)
     line[order[1:], 2] = np.cumsum(np.linalg.norm(np.diff(xyz[order], axis=0), axis=1))
     return line if well.energies(line) < _HUMP else None
-
-
-def symmetry_operations(xyz: np.ndarray, kinds: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Each order of atoms of one kind and orthogonal matrix with `xyz[order] @ matrix == xyz`, centred."""
-    centred, operations = xyz - xyz.mean(axis=0), []
-    for order in map(np.array, permutations(range(len(xyz)))):
-        if np.array_equal(kinds[order], kinds):
-            for handedness in (1, -1):
-                matrix = best_rotation(centred[order], centred, handedness)
-                if np.abs(centred[order] @ matrix - centred).max() < 3e-3:
-                    operations.append((order, matrix))
-    return operations
 
 
 def _is_molecule(numbers: np.ndarray, xyz: np.ndarray) -> bool:

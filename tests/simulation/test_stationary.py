@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import mlpes
 from mlpes.cli.main import main
-from mlpes.geometry.rigid import symmetry_number
+from mlpes.geometry.point_groups import point_group
 from mlpes.molecules.elements import isotope_masses
 from mlpes.molecules.writing import write_xyz
 from mlpes.simulation.harmonic import NormalModes, normal_modes, thermochemistry
@@ -85,7 +85,9 @@ def test_the_symmetric_stretch_has_the_force_constant_of_its_bonds(carbon_dioxid
 )
 def test_symmetry_numbers(name, number):
     atoms = molecule(name)
-    assert symmetry_number(atoms.numbers, atoms.positions, isotope_masses(atoms.numbers)) == number
+    assert (
+        point_group(atoms.numbers, atoms.positions, isotope_masses(atoms.numbers)).symmetry_number == number
+    )
 
 
 def test_a_kernel_with_cusps_has_no_frequencies(ch3cl):
@@ -95,7 +97,7 @@ def test_a_kernel_with_cusps_has_no_frequencies(ch3cl):
 
 def test_an_isotope_lowers_the_symmetry_number():
     atoms = molecule("CH4")
-    assert symmetry_number(atoms.numbers, atoms.positions, np.array([12, 2, 1, 1, 1.0])) == 3
+    assert point_group(atoms.numbers, atoms.positions, np.array([12, 2, 1, 1, 1.0])).symmetry_number == 3
 
 
 def test_water_has_its_standard_entropy_and_enthalpy():

@@ -1,7 +1,5 @@
 """Levels against exact results, published tables and independent calculations."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from ase import Atoms
@@ -11,10 +9,10 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 from vibration import potentials
 
 from mlpes import vibrational_levels
+from mlpes.geometry.curvilinear import NormalBends, bond_coordinates
 from mlpes.molecules.elements import isotope_masses
 from mlpes.vibration import molecule
-from mlpes.vibration.coordinates import Coordinates, bond_coordinates
-from mlpes.vibration.resolution import ladder
+from mlpes.vibration.variational.resolution import ladder
 
 
 @settings(max_examples=8)
@@ -93,9 +91,11 @@ def test_the_bends_of_longer_linear_molecules_agree_with_the_triatomic_angle(mon
     def paired_bends(*arguments, **keywords):
         found = bond_coordinates(*arguments, **keywords)
         turns = np.array([[axis, axis] for axis in np.eye(3)[:2]])
-        return replace(Coordinates(**vars(found)), turns=turns)
+        return NormalBends(**vars(found), turns=turns, wavenumbers=np.ones(2))
 
-    monkeypatch.setattr("mlpes.vibration.levels.ladder", lambda atoms, tolerance: ladder(4, tolerance))
+    monkeypatch.setattr(
+        "mlpes.vibration.variational.convergence.ladder", lambda atoms, tolerance: ladder(4, tolerance)
+    )
     monkeypatch.setattr(molecule, "bond_coordinates", paired_bends)
     levels = vibrational_levels(potential, 3600, atoms=atoms)
     assert levels.zero_point == pytest.approx(expected.zero_point, abs=0.005)
@@ -106,7 +106,7 @@ def test_the_bends_of_longer_linear_molecules_agree_with_the_triatomic_angle(mon
 def test_acetylene_has_only_levels_without_angular_momentum():
     potential, atoms = potentials.acetylene()
     levels = vibrational_levels(potential, 2100, atoms=atoms, tolerance=0.5)
-    assert levels.assignments == ["0", "2v5", "v4+v5", "v4+v5", "2v4", "v2"]
+    assert levels.assignments == ["0", "2v4", "v4+v5", "v4+v5", "2v5", "v2"]
     assert (levels.degeneracies == 1).all()
     assert levels.energies == pytest.approx(levels.harmonic, rel=0.04)
 

@@ -83,7 +83,7 @@ def test_levels_beyond_the_data_are_refused(models, capsys):
 
 def test_the_wrong_number_of_masses_is_refused(models, capsys):
     assert main(["vibLevels", f"MLmodelIn={models / 'wide.npz'}", "masses=16,1"]) == 1
-    assert "O1 H2 H3" in capsys.readouterr().err
+    assert "O1, H2, H3" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

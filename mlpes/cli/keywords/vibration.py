@@ -27,6 +27,7 @@ LEVELS = Group(
         Keyword("extrapolate", FLAG, "List, and mark, levels that reach beyond the training data."),
         Keyword("startXYZ", INPUT, "A geometry in the well wanted. Default: the lowest training point."),
         Keyword("levelsOut", OUTPUT, "Write the levels as a table."),
+        Keyword("statesOut", OUTPUT, "Save the levels with their wavefunctions, for mlpes.load."),
     ),
 )
 

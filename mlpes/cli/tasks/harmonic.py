@@ -56,6 +56,9 @@ def report_frequencies(
     result = {
         "energy": energy,
         "frequencies": modes.wavenumbers.tolist(),
+        "point_group": modes.point_group.name,
+        "symmetries": modes.symmetries,
+        "mode_numbers": modes.mode_numbers.tolist(),
         "surface_errors": [float(error) if np.isfinite(error) else None for error in modes.surface_errors],
         "reduced_masses": modes.reduced_masses.tolist(),
         "force_constants": modes.force_constants.tolist(),
@@ -82,15 +85,17 @@ def report_frequencies(
 
 
 def _report_modes(run: Run, frame: int, modes: "NormalModes", result: dict[str, Any], unit: str) -> None:
-    run.say(f"\nGeometry {frame + 1}: harmonic vibrations")
-    rows = zip(modes.wavenumbers, modes.surface_errors, modes.reduced_masses, modes.force_constants)
-    run.table(
-        ["mode", "wavenumber / cm-1", "surface error", "reduced mass / u", "force constant / (mdyn/A)"],
-        [
-            (i, f"{abs(w):.2f}{'i' * int(w < 0)}", error_text(error), f"{m:.4f}", f"{k:.4f}")
-            for i, (w, error, m, k) in enumerate(rows, 1)
-        ],
-    )
+    run.say(f"\nGeometry {frame + 1}: harmonic vibrations, point group {result['point_group']}")
+    columns = {
+        "mode": range(1, len(modes.wavenumbers) + 1),
+        "wavenumber / cm-1": [f"{abs(value):.2f}{'i' * int(value < 0)}" for value in modes.wavenumbers],
+        "surface error": map(error_text, modes.surface_errors),
+        "reduced mass / u": [f"{mass:.4f}" for mass in modes.reduced_masses],
+        "force constant / (mdyn/A)": [f"{constant:.4f}" for constant in modes.force_constants],
+        "species": result["symmetries"],
+        "name": [f"v{number}" for number in result["mode_numbers"]],
+    }
+    run.table(list(columns), list(zip(*columns.values())))
     run.say(
         f"Ideal gas at {run['temperature']:g} K and {run['pressure']:g} Pa, symmetry number "
         f"{result['symmetry_number']}, multiplicity {result['multiplicity']}"

@@ -8,6 +8,7 @@ from mlpes.cli.geometries import file_layout
 from mlpes.cli.run import Run
 from mlpes.cli.tasks.on_surface import load_surface
 from mlpes.molecules.elements import atom_names, formula, isotope_masses
+from mlpes.molecules.isotopes import atom_masses
 from mlpes.molecules.reading import read_geometries
 from mlpes.molecules.writing import error_text, write_text
 from mlpes.vibration.observed import Observed, read_observed
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 _QUICK = 1.0  # cm-1
 _RESULTS = (
     "zero_point", "energies", "errors", "surface_errors", "converged", "tolerance", "surface_tolerance",
-    "degeneracies", "splittings", "assignments",
+    "degeneracies", "splittings", "assignments", "symmetries", "point_group",
     "weights", "harmonic", "outside", "masses", "minimum",
 )  # fmt: skip
 
@@ -48,11 +49,10 @@ def compute_levels(
     """The levels of a surface, as the keywords ask for them, or from the same bases as those `like`."""
     from ase import Atoms
 
-    from mlpes.vibration.levels import vibrational_levels
+    from mlpes.vibration.solving import vibrational_levels
 
-    if "masses" in run and len(run["masses"]) != len(surface.numbers):
-        names = " ".join(atom_names(surface.numbers))
-        raise run.error("masses", f"{len(run['masses'])} masses are given for the atoms {names}")
+    with run.blaming("masses"):
+        masses = atom_masses(surface.numbers, run["masses"])
     atoms = None
     if "startXYZ" in run:
         start = read_geometries(run["startXYZ"], like=surface, limit=1, **file_layout(run))
@@ -62,7 +62,7 @@ def compute_levels(
         surface,
         max_energy,
         atoms=atoms,
-        masses=run["masses"],
+        masses=masses,
         tolerance=tolerance if like is None else like.tolerance,
         steps=None if like is None else like.steps,
         extrapolate=run["extrapolate"],
@@ -91,6 +91,8 @@ def report_levels(
         headers, rows = _table(levels, comparison, rounded=False)
         title = f"# {formula(levels.numbers, charge)}, J = 0, cm-1. Zero point {levels.zero_point:.4f}\n"
         write_text(run["levelsOut"], [title, *(",".join(row) + "\n" for row in [headers, *rows])])
+    if run.get("statesOut"):
+        levels.save(run["statesOut"])
     if comparison is not None:
         _report_comparison(run, comparison, reference)
     if "plotOut" in run:
@@ -100,16 +102,19 @@ def report_levels(
 
 def _report_modes(run: Run, levels: "Levels", charge: int) -> None:
     masses = ", ".join(f"{name} {mass:.6f}" for name, mass in zip(atom_names(levels.numbers), levels.masses))
-    run.say(f"Vibrational levels of {formula(levels.numbers, charge)} (J = 0), in cm-1. Masses: {masses}")
+    run.say(
+        f"Vibrational levels of {formula(levels.numbers, charge)} (J = 0, {levels.point_group}), in cm-1. Masses: {masses}"
+    )
     ratios = levels.masses / isotope_masses(levels.numbers)
     for name, mass, ratio in zip(atom_names(levels.numbers), levels.masses, ratios):
         if not 0.7 < ratio < (3.1 if mass < 3.1 else 1.4):
             run.note(f"{mass:g} is no usual isotope of {name}; masses= follows the model's order of atoms")
     run.table(
-        ["Mode", "Motion", "Degeneracy", "Harmonic", "Fundamental"],
+        ["Mode", "Symmetry", "Motion", "Degeneracy", "Harmonic", "Fundamental"],
         [
             [
                 f"v{number}",
+                mode.symmetry,
                 mode.motion,
                 mode.degeneracy,
                 f"{mode.wavenumber:.2f}",
@@ -141,7 +146,7 @@ def _status(levels: "Levels", level: int) -> str:
 def _table(
     levels: "Levels", comparison: "Comparison | None", rounded: bool
 ) -> tuple[list[str], list[list[str]]]:
-    """The report is `rounded` to the errors. The file keeps all decimals, and has the surface error last."""
+    """The report is `rounded` to the errors. The file keeps all decimals, and ends with two of the columns."""
     decimals = _most_decimals(levels)
     places = _decimals(levels) if rounded else np.full(len(levels), decimals)
 
@@ -152,8 +157,10 @@ def _table(
         ]
 
     surface = {"Surface error": errors(levels.surface_errors)}
+    species = {"Symmetry": levels.symmetries}
     columns = {
         "Assignment": levels.assignments,
+        **(species if rounded else {}),
         "Energy": [f"{value:.{n}f}" for value, n in zip(levels.energies, places)],
         **(
             {"Basis error": errors(levels.errors), **surface} if rounded else {"Error": errors(levels.errors)}
@@ -167,7 +174,7 @@ def _table(
             found = dict(zip(comparison.indices, values))
             columns[name] = [f"{found[n]:.{decimals}f}" if n in found else "" for n in range(len(levels))]
     columns["Status"] = [_status(levels, level) for level in range(len(levels))]
-    columns |= surface
+    columns |= surface | species
     return list(columns), [list(row) for row in zip(*columns.values())]
 
 
@@ -178,7 +185,7 @@ def _repeats(levels: "Levels", comparison: "Comparison | None") -> np.ndarray:
     for level in range(1, len(levels)):
         pair = [first, level]
         alike = (
-            np.ptp(levels.degeneracies[pair]) == 0
+            levels.symmetries[first] == levels.symmetries[level]
             and (levels.errors[pair] <= levels.tolerance).all()
             and matched[level] <= matched[first]
         )

@@ -6,6 +6,9 @@ from mlpes.geometry.function import repeated, rounding_error
 from mlpes.geometry.potential import Potential
 from mlpes.molecules.units import conversion
 
+_TRIALS, _SPREAD = 12, 0.06  # geometries, and their distance in Angstrom: about the zero-point motion
+_SAME = 0.003  # cm-1; a smaller asymmetry splits no level visibly
+
 
 class Well:
     """Energies of `potential` in cm-1 above `floor`. `start` is a geometry near the minimum, if one is known.
@@ -45,3 +48,10 @@ class Well:
     def noise(self, xyz: np.ndarray) -> float:
         """The rounding error of one energy."""
         return rounding_error(self.energies, xyz)
+
+    def is_invariant(self, xyz: np.ndarray, order: np.ndarray, matrix: np.ndarray) -> bool:
+        """Whether geometries about `xyz` have the energies of their images `xyz[order] @ matrix`."""
+        trials = xyz + _SPREAD * np.random.default_rng(0).normal(size=(_TRIALS, *xyz.shape))
+        before, after = self.energies(np.array([trials, trials[:, order] @ matrix]))
+        difference = np.abs(before - after).mean()
+        return bool(difference < _SAME or difference < 3 * self.noise(xyz))

@@ -6,11 +6,11 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from mlpes.vibration.axes import Axis
-from mlpes.vibration.coordinates import KINETIC
+from mlpes.geometry.bases import KINETIC
 from mlpes.vibration.molecule import Molecule
-from mlpes.vibration.polynomials import interpolate, node_points
-from mlpes.vibration.primitives import NONE, Operator
+from mlpes.vibration.variational.axes import CoordinateAxis
+from mlpes.vibration.variational.polynomials import interpolate, node_points
+from mlpes.vibration.variational.primitives import NONE, Operator
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,20 +25,23 @@ class KineticTerm:
     parity: int
 
 
-def kinetic_terms(molecule: Molecule, axes: Sequence[Axis], powers: np.ndarray) -> list[KineticTerm]:
+def kinetic_terms(
+    molecule: Molecule, axes: Sequence[CoordinateAxis], powers: np.ndarray, angular: np.ndarray
+) -> list[KineticTerm]:
     """All of the kinetic energy but each bond's own d^2/dr^2, which the stretch functions have solved.
 
-    For a wavefunction that is multiplied by every bond length, the gradient along bond i is
-    u_i d/dr_i + (Lambda_i - u_i) / r_i, with u_i its direction and Lambda_i its angular gradient.
+    The kinetic energy is KINETIC sum_ij mu_ij <grad_i psi . grad_j psi>, over the bond vectors i and j. For a
+    wavefunction that is multiplied by every bond length, the gradient along bond i is
+
+        u_i d/dr_i + (Lambda_i - u_i) / r_i,
+
+    with u_i its direction and Lambda_i its `angular` gradient, given at the nodes of the `powers`. Pairs of
+    bonds that symmetry exchanges have the same elements within a block, so one stands for them all.
     """
-    bonds = len(molecule.coordinates.bonds)
-    bend_axes = axes[bonds:]
-    if not bend_axes:
-        return []
-    points = node_points(bend_axes, powers)
-    units, angular = molecule.coordinates.directions(points), molecule.coordinates.angular_gradients(points)
+    bend_axes = axes[len(molecule.coordinates.bonds) :]
+    units = molecule.coordinates.directions(node_points(bend_axes, powers))
     slots = [*range(len(bend_axes)), NONE]
-    factors = KINETIC * molecule.coordinates.inverse_masses
+    factors = KINETIC * molecule.coordinates.inverse_masses * _pair_counts(molecule)
     terms = []
 
     def add(stretch: dict[int, np.ndarray], fields: Operator, parity: int = 1) -> None:
@@ -67,3 +70,12 @@ def kinetic_terms(molecule: Molecule, axes: Sequence[Axis], powers: np.ndarray) 
         pairs = combinations_with_replacement(slots, 2)
         add(stretch, {(a, b): metric[a, a] if a == b else metric[a, b] + metric[b, a] for a, b in pairs})
     return terms
+
+
+def _pair_counts(molecule: Molecule) -> np.ndarray:
+    """For the first of each set of equivalent pairs i <= j of bonds, how many they are; 0 for the others."""
+    counts = np.zeros((len(molecule.coordinates.bonds),) * 2)
+    operations = molecule.parities.operations()
+    for pair in combinations_with_replacement(range(len(counts)), 2):
+        counts[min(tuple(sorted(images[list(pair)])) for images, _ in operations)] += 1
+    return counts

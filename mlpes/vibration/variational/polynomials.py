@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mlpes.vibration.axes import Axis
+from mlpes.vibration.variational.axes import CoordinateAxis
 
 
 def simplex(limits: Sequence[float] | np.ndarray) -> np.ndarray:
@@ -22,7 +22,16 @@ def row_keys(rows: np.ndarray, base: int) -> np.ndarray:
     return rows @ base ** np.arange(rows.shape[1] - 1, -1, -1)
 
 
-def node_points(axes: Sequence[Axis], powers: np.ndarray) -> np.ndarray:
+def places(rows: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Where each of the `wanted` rows is among the `rows`, or -1."""
+    base = int(max(rows.max(initial=0), wanted.max(initial=0))) + 1
+    keys, wanted_keys = row_keys(rows, base), row_keys(wanted, base)
+    order = np.argsort(keys)
+    found = order[np.searchsorted(keys, wanted_keys, sorter=order).clip(max=len(keys) - 1)]
+    return np.where(keys[found] == wanted_keys, found, -1)
+
+
+def node_points(axes: Sequence[CoordinateAxis], powers: np.ndarray) -> np.ndarray:
     """The (terms, coordinates) points that determine the terms with these `powers`."""
     points = np.empty(powers.shape)
     for column, axis in enumerate(axes):
@@ -30,7 +39,7 @@ def node_points(axes: Sequence[Axis], powers: np.ndarray) -> np.ndarray:
     return points
 
 
-def interpolate(axes: Sequence[Axis], powers: np.ndarray, values: np.ndarray) -> np.ndarray:
+def interpolate(axes: Sequence[CoordinateAxis], powers: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Coefficients of the axes' polynomials from `values` (terms, ...) at `node_points`.
 
     With each term, `powers` must hold all that are lower in any variable. Triangular transforms along one
@@ -50,7 +59,7 @@ def interpolate(axes: Sequence[Axis], powers: np.ndarray, values: np.ndarray) ->
     return result.reshape(values.shape)
 
 
-def means(axes: Sequence[Axis], powers: np.ndarray, key: tuple[int, int] = (-1, -1)) -> np.ndarray:
+def means(axes: Sequence[CoordinateAxis], powers: np.ndarray, key: tuple[int, int] = (-1, -1)) -> np.ndarray:
     """Each term's mean in the lowest product function, with derivatives along the (left, right) `key`."""
     tables = [
         axis.integrals[int(key[0] == at), int(key[1] == at), 0, 0, :, None] for at, axis in enumerate(axes)

@@ -10,24 +10,28 @@ normal-mode states. For a harmonic molecule they are its levels exactly. For a r
 well, so that a weight below 1 means mixing, and not merely that a bond is a Morse oscillator.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 from scipy import sparse
 
-from mlpes.vibration.contraction import Contracted
-from mlpes.vibration.wavefunctions import Wavefunctions
+from mlpes.vibration.molecule import Molecule
+from mlpes.vibration.variational.couplings import Contracted
+from mlpes.vibration.variational.wavefunctions import Wavefunctions
 
 _FLOOR = 0.01  # smaller coefficients hardly change a weight's second decimal
 _NEW = 0.15  # of a state's norm must lie in the basis and outside the lower states, or it is passed over
 _BEYOND = 1.1  # times the highest level, up to which the harmonic energy of a state may lead it
 
 
-def assign(functions: Wavefunctions) -> tuple[np.ndarray, np.ndarray]:
-    """The leading (levels, modes) quanta, and their weights, summed over a degenerate mode's parts."""
-    molecule, vectors = functions.molecule, functions.solution.vectors[:, : functions.count]
+def assign(molecule: Molecule, functions: Wavefunctions, top: float) -> tuple[np.ndarray, np.ndarray]:
+    """The leading (levels, modes) quanta, and their weights, summed over a degenerate mode's parts.
+
+    The first level is the ground state, and `top` is the highest term value.
+    """
+    vectors = functions.vectors
     used = np.abs(vectors).max(axis=1) > _FLOOR / 4
-    labels, states = map(np.array, zip(*_normal_states(functions, used)))
+    labels, states = map(np.array, zip(*_normal_states(molecule, functions, top, used)))
     order = np.argsort(labels @ [abs(mode.wavenumber) for mode in molecule.modes], kind="stable")
     labels, states = labels[order], states[order]
     for place, state in enumerate(states):
@@ -36,23 +40,19 @@ def assign(functions: Wavefunctions) -> tuple[np.ndarray, np.ndarray]:
         size = np.linalg.norm(state)
         state *= 1 / size if size > _NEW else 0.0
     distinct, places = np.unique(labels, axis=0, return_inverse=True)
-    weights = np.zeros((len(distinct), functions.count))
+    weights = np.zeros((len(distinct), len(functions)))
     np.add.at(weights, places, (states @ vectors[used]) ** 2)
     return distinct[weights.argmax(axis=0)], np.minimum(weights.max(axis=0), 1.0)
 
 
-def label(quanta: Sequence[int] | np.ndarray) -> str:
-    """Such as "v2+2v3", and "0" for no quanta."""
-    return "+".join(f"{n if n > 1 else ''}v{mode}" for mode, n in enumerate(quanta, 1) if n) or "0"
-
-
-def _normal_states(functions: Wavefunctions, used: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _normal_states(
+    molecule: Molecule, functions: Wavefunctions, top: float, used: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """The quanta of each state up to the highest level, and its coefficients on the `used` pairs."""
-    molecule, solution = functions.molecule, functions.solution
-    sizes = np.abs(solution.vectors[used, : functions.count]).max(axis=1)
+    sizes = np.abs(functions.vectors[used]).max(axis=1)
     stretches, bends = (
         _Ladders(group, members, sizes)
-        for group, members in zip((solution.stretches, solution.bends), solution.pairs[used].T)
+        for group, members in zip((functions.stretches, functions.bends), functions.pairs[used].T)
     )
     mixing = molecule.normal_slopes * np.append(stretches.widths, bends.widths)
     inverse = np.linalg.inv(mixing).T
@@ -65,7 +65,6 @@ def _normal_states(functions: Wavefunctions, used: np.ndarray) -> Iterator[tuple
         for one, other in zip(up, down)
     ]
     wavenumbers = np.array([abs(mode.wavenumber) for mode in molecule.modes])
-    top = solution.energies[functions.count - 1] - solution.energies[0]
     highest = _BEYOND * max(stretches.softening, bends.softening) * top + 0.1 * wavenumbers.max()
 
     def climb(state: np.ndarray, quanta: np.ndarray, first: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -78,7 +77,7 @@ def _normal_states(functions: Wavefunctions, used: np.ndarray) -> Iterator[tuple
                     yield from climb(raised / size, more, mode)
 
     ground = np.zeros((stretches.vectors.shape[1], bends.vectors.shape[1]), np.float32)
-    ground[stretches.places, bends.places] = solution.vectors[used, 0]
+    ground[stretches.places, bends.places] = functions.vectors[used, 0]
     return climb(stretches.vectors @ ground @ bends.vectors.T, np.zeros(len(wavenumbers), int), 0)
 
 

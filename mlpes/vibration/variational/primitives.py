@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from mlpes.runtime.compiled import compiled
-from mlpes.vibration.axes import Axis
-from mlpes.vibration.polynomials import row_keys, simplex
+from mlpes.vibration.variational.axes import CoordinateAxis
+from mlpes.vibration.variational.polynomials import places, row_keys, simplex
 
 NONE = -1
 # Polynomial coefficients for each (coordinate differentiated on the left, on the right); NONE for neither.
@@ -21,8 +21,8 @@ class Primitives:
     smaller margin gives a part of this basis.
     """
 
-    def __init__(self, axes: Sequence[Axis], margin: float):
-        self.axes = axes
+    def __init__(self, axes: Sequence[CoordinateAxis], margin: float):
+        self.axes, self.margin = axes, margin
         self.limits = np.array([axis.quanta + margin for axis in axes])
         self._tails = [self._sorted(self.limits[first:]) for first in range(len(axes) + 1)]
         self.quanta = self._tails[0]
@@ -38,7 +38,7 @@ class Primitives:
 
     def find(self, quanta: np.ndarray) -> np.ndarray:
         """The place of each row of quanta in this basis, or -1."""
-        return _places(self.quanta, quanta)
+        return places(self.quanta, quanta)
 
     def raising(self, axis: int) -> sparse.csr_array:
         """An oscillator's operator that adds one quantum to an axis."""
@@ -68,7 +68,7 @@ class Primitives:
         for column in reversed(range(len(self.axes))):
             heads = np.flatnonzero(powers[:, column] == 0)
             starts, rows = np.append(heads, len(powers)), self._tails[column]
-            first, rest = rows[:, 0].copy(), _places(self._tails[column + 1], rows[:, 1:])
+            first, rest = rows[:, 0].copy(), places(self._tails[column + 1], rows[:, 1:])
             offsets = np.append(0, np.cumsum(np.bincount(first)))
             summed: Operator = {}
             while partial_sums:
@@ -80,14 +80,6 @@ class Primitives:
                 _add_axis(table, source, starts, first, rest, offsets, summed[key])
             partial_sums, powers = summed, powers[heads]
         return partial_sums[NONE, NONE][0]
-
-
-def _places(rows: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    base = int(max(rows.max(initial=0), wanted.max(initial=0))) + 1
-    keys, wanted_keys = row_keys(rows, base), row_keys(wanted, base)
-    order = np.argsort(keys)
-    found = order[np.searchsorted(keys, wanted_keys, sorter=order).clip(max=len(keys) - 1)]
-    return np.where(keys[found] == wanted_keys, found, -1)
 
 
 @compiled
@@ -104,9 +96,9 @@ def _add_axis(
 
     The rests that go with one value of `first` are 0, 1, 2, ..., so each sum runs over contiguous memory.
     """
-    places = np.empty(len(first), np.uint32)
+    slots = np.empty(len(first), np.uint32)
     for j in range(len(first)):
-        places[j] = offsets[first[j]] + rest[j]
+        slots[j] = offsets[first[j]] + rest[j]
     line = np.empty(len(first), out.dtype)
     for head in range(len(starts) - 1):
         for i in range(len(first)):
@@ -121,4 +113,4 @@ def _add_axis(
                         for j in range(count):
                             line[offset + j] += factor * source[term, row, j]
             for j in range(len(line)):
-                out[head, i, j] += line[places[j]]
+                out[head, i, j] += line[slots[j]]

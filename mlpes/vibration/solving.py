@@ -1,0 +1,185 @@
+"""From a surface or any function of geometries to its vibrational levels."""
+
+import warnings
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from ase import Atoms
+
+from mlpes.geometry.function import as_potential
+from mlpes.molecules.elements import formula
+from mlpes.molecules.isotopes import Masses, atom_masses
+from mlpes.runtime.errors import InputError
+from mlpes.vibration.barriers import BeyondDataError, ReachError, check_well
+from mlpes.vibration.doubts import share_outside, surface_errors
+from mlpes.vibration.levels import Levels
+from mlpes.vibration.molecule import Molecule, prepare
+from mlpes.vibration.states import States
+from mlpes.vibration.variational.assignment import assign
+from mlpes.vibration.variational.convergence import Converged, converge
+from mlpes.vibration.variational.roughness import Probe
+from mlpes.vibration.variational.solution import Solution
+from mlpes.vibration.variational.species import join_partners, level_species
+from mlpes.vibration.well import Well
+
+TOLERANCES = {2: 1e-4, 3: 0.01, 4: 0.05, 5: 0.3}  # cm-1, by the number of atoms
+# By default a surface need not be better than this (cm-1), which few ab initio methods could reward.
+SURFACE_TOLERANCE = 0.1
+MOST_LEVELS = 1200  # whose vectors and gains fit into a few gigabytes
+_MODEL_ROUNDING = 1e-3  # cm-1; no basis settles further on a model, whose energies are rounded by as much
+_ABOVE_HARMONIC = 1.03  # A fundamental may lie a little above its harmonic wavenumber.
+
+
+def vibrational_levels(
+    potential: Any,
+    max_energy: float | None = None,
+    *,
+    atoms: Any = None,
+    masses: Masses | None = None,
+    tolerance: float | None = None,
+    steps: int | None = None,
+    extrapolate: bool = False,
+) -> Levels:
+    """The variational J = 0 levels of a semi-rigid molecule of two to five atoms.
+
+    The kinetic energy is exact. The minimum, the symmetry, the coordinates and the basis are found from the
+    potential alone, and the basis grows until the levels stand still; docs/theory.md has the equations.
+
+    Parameters
+    ----------
+    potential : Surface or callable
+        A model, or a function from Angstrom to cm-1 that takes (n, atoms, 3) or (atoms, 3).
+    max_energy : float, optional
+        The highest term value in cm-1. Default: enough for every fundamental.
+    atoms : ase.Atoms, str or sequence of str, optional
+        A geometry near the minimum, or just the elements. A function needs this.
+    masses : sequence of float or str, optional
+        In dalton or by the names of isotopes, such as "13C,O,D,D". Default: the most abundant isotopes.
+    tolerance : float, optional
+        The largest basis error and surface error of a converged level, in cm-1. Default: 0.0001, 0.01, 0.05
+        and 0.3 for two to five atoms; for a model at least 0.001, and 0.1 for its surface errors.
+    steps : int, optional
+        Go through exactly so many bases, which lets the errors of two surfaces cancel.
+    extrapolate : bool
+        List and mark levels that reach beyond a model's training data, instead of refusing them.
+
+    Returns
+    -------
+    Levels
+        A warning says so if some are not converged.
+
+    Raises
+    ------
+    ReachError
+        If the levels reach a hole, another well, dissociation or the end of the training data, or are too
+        many. Its `safe_energy` is a `max_energy` at which they do not.
+    FitError
+        If there is no minimum, or the levels do not settle.
+
+    Examples
+    --------
+    >>> levels = mlpes.vibrational_levels(mlpes.load("water.npz"), 4000, masses="O,D,D")
+    >>> levels.energies, levels.symmetries, levels.assignments
+    """
+    well = Well(*as_potential(potential, atoms))
+    masses = _checked_masses(well.numbers, masses, atoms)
+    for name, value in ("tolerance", tolerance), ("max_energy", max_energy):
+        if value is not None and not 0 < value < np.inf:
+            raise InputError(f"{name} must be a positive number, not {value}")
+    if steps is not None and not (isinstance(steps, Integral) and steps > 0):
+        raise InputError(f"steps must be a whole number of at least 1, not {steps}")
+    molecule = prepare(well, masses)
+    if max_energy is None:
+        max_energy = float(
+            np.ceil(_ABOVE_HARMONIC * max(mode.wavenumber for mode in molecule.modes) / 50) * 50
+        )
+    _refuse_too_many(molecule, max_energy)
+    surface_tolerance = tolerance or max(TOLERANCES[len(masses)], SURFACE_TOLERANCE)
+    tolerance = tolerance or max(TOLERANCES[len(masses)], _MODEL_ROUNDING * well.potential.fitted)
+    try:
+        check_well(molecule, max_energy)
+    except BeyondDataError:
+        if not extrapolate:
+            raise
+        well.restore_wall()
+
+    def check(solution: Solution, probe: Probe) -> None:
+        levels = solution.below(max_energy)
+        terms = solution.energies[levels] - solution.energies[0]
+        share_outside(molecule, solution.wavefunctions(levels), terms, probe, max_energy, extrapolate)
+
+    found = converge(molecule, max_energy, tolerance, steps, check)
+    levels = _described(molecule, found, max_energy, extrapolate, tolerance, surface_tolerance)
+    for shortfall in levels.shortfalls:
+        warnings.warn(shortfall, stacklevel=2)
+    return levels
+
+
+def _described(
+    molecule: Molecule,
+    found: Converged,
+    max_energy: float,
+    extrapolate: bool,
+    tolerance: float,
+    surface_tolerance: float,
+) -> Levels:
+    """The levels with their species, partners, quanta and the doubts about the surface."""
+    solution, group = found.solution, molecule.group
+    functions = solution.wavefunctions(found.levels)
+    probe = Probe(functions, molecule.energies)
+    species = level_species(functions, group, probe.sample)
+    dimensions = group.dimensions[species] if molecule.symmetric else np.ones(len(species), int)
+    energies, splittings = join_partners(solution.energies[found.levels], species, dimensions, found.errors)
+    order = np.argsort(energies, kind="stable")
+    functions, terms = solution.wavefunctions(found.levels[order]), energies[order] - energies[0]
+    quanta, weights = assign(molecule, functions, terms[-1])
+    return Levels(
+        zero_point=float(energies[0]),
+        energies=terms,
+        symmetries=[group.species[kind] for kind in species[order]],
+        errors=np.maximum(found.errors, splittings / 2)[order],
+        outside=share_outside(molecule, functions, terms, probe, max_energy, extrapolate),
+        surface_errors=surface_errors(molecule, functions, probe.sample),
+        degeneracies=dimensions[order],
+        splittings=splittings[order],
+        quanta=quanta,
+        weights=weights,
+        tolerance=tolerance,
+        surface_tolerance=surface_tolerance,
+        max_energy=max_energy,
+        steps=found.steps,
+        numbers=molecule.well.numbers,
+        minimum=molecule.xyz,
+        point_group=group.name,
+        modes=molecule.modes,
+        states=States(functions, solution.resolution),
+    )
+
+
+def _checked_masses(numbers: np.ndarray, masses: Masses | None, atoms: Any) -> np.ndarray:
+    if len(numbers) not in TOLERANCES:
+        size = "too large" if len(numbers) > 5 else "too small"
+        raise InputError(
+            f"{formula(numbers)} is {size}: levels are for molecules of 2 to 5 atoms, not {len(numbers)}"
+        )
+    # Only masses that were set count: ASE's own are averages over isotopes.
+    if masses is None and isinstance(atoms, Atoms):
+        masses = atoms.arrays.get("masses")
+    return atom_masses(numbers, masses)
+
+
+def _refuse_too_many(molecule: Molecule, max_energy: float) -> None:
+    """Count harmonic levels by Beyer and Swinehart's method, and refuse too many."""
+    counts, step = np.eye(1, 2001)[0], max_energy / 2000
+    for mode in molecule.modes:
+        paired = molecule.coordinates.linear and mode.degeneracy == 2
+        for quantum in [2 * mode.wavenumber] if paired else [mode.wavenumber] * mode.degeneracy:
+            stride = max(round(max(abs(quantum), 100) / step), 1)
+            for at in range(stride, len(counts)):
+                counts[at] += counts[at - stride]
+    if counts.sum() > MOST_LEVELS:
+        cause = (
+            f"about {counts.sum():.0f} levels lie below {max_energy:g} cm-1, and the limit is {MOST_LEVELS}"
+        )
+        raise ReachError(cause, step * (np.searchsorted(np.cumsum(counts), 0.9 * MOST_LEVELS) - 1))

@@ -1,0 +1,161 @@
+"""A function of the coordinates as a sum of products of a stretch and a bend operator.
+
+Both forms give each group's mean field, averaged over the other group's lowest product function, and the
+`rank` products that couple the groups. A few coordinates afford a full grid; more need a sparse one.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from mlpes.vibration.parities import Parities
+from mlpes.vibration.variational.axes import CoordinateAxis
+from mlpes.vibration.variational.polynomials import interpolate, means, places, products, simplex
+from mlpes.vibration.variational.primitives import NONE, Primitives
+from mlpes.vibration.variational.resolution import EXTRA_DEGREES
+
+_MOST_COUPLINGS = 160  # more would describe only the roughness of a surface
+_RELATIVE = 1e-5  # of the largest coefficient; the sparse grid itself is rarely more accurate
+_ROUNDING = 1e-11  # of a constant, what interpolating it leaves in the other coefficients
+_BATCH = 1000  # points, whose table of terms then stays in the cache
+
+Expansion: TypeAlias = "GridExpansion | SparseExpansion"
+
+
+def has_full_grid(axes: Sequence[CoordinateAxis]) -> bool:
+    """Whether functions on these axes are expanded as a `GridExpansion`."""
+    return len(axes) <= 3 and all(axis.spare.size for axis in axes)
+
+
+class SparseExpansion:
+    """The polynomial through a sparse grid, which has one node for each term.
+
+    `values_at` takes rows of powers, one for each node. The coefficients c[m, n] of stretch polynomial m and
+    bend polynomial n are split into products by their singular values, down to `weakest`, or else to a
+    small share of the function's variation.
+
+    With `parities` the function is taken as symmetric. Each of its products is then one of two factors from
+    the same block. Only matrix elements within a block are ever used, in which factors from different blocks
+    give nothing, so one product from every block can be added up into a single term.
+    """
+
+    def __init__(
+        self,
+        groups: Sequence[Primitives],
+        values_at: Callable[[np.ndarray], np.ndarray],
+        degree: int,
+        weakest: float | None,
+        parities: Parities | None = None,
+    ):
+        axes, self._groups = [*groups[0].axes, *groups[1].axes], groups
+        self._powers = [simplex([degree + EXTRA_DEGREES] * len(group.axes)) for group in groups]
+        stretch_degrees, bend_degrees = (part.sum(axis=1) for part in self._powers)
+        wanted = bend_degrees <= (degree - stretch_degrees)[:, None]
+        wanted[0] = wanted[:, 0] = True
+        rows, columns = np.nonzero(wanted)
+        joint = np.hstack([self._powers[0][rows], self._powers[1][columns]])
+        coefficients = np.zeros(wanted.shape)
+        coefficients[rows, columns] = interpolate(axes, joint, values_at(joint))
+        self._alone = coefficients[:, 0].copy(), coefficients[0].copy()
+        self._low = stretch_degrees < degree, bend_degrees < degree
+        self._mixed = coefficients[np.ix_(*self._low)]
+        self._mixed[0] = self._mixed[:, 0] = self._alone[1][0] = 0
+        blocks = np.zeros(self._mixed.shape[1], int) if parities is None else self._symmetrise(parities)
+        if weakest is None:
+            weakest = max(
+                _RELATIVE * np.abs(coefficients.ravel()[1:]).max(), _ROUNDING * abs(coefficients[0, 0])
+            )
+        self._factors = _strongest_products(self._mixed, blocks, weakest)
+        self.rank = len(self._factors[0])
+
+    def _symmetrise(self, parities: Parities) -> np.ndarray:
+        """Average the coefficients over the operations, and return the block of each low bend polynomial."""
+        bonds, stretches = len(self._groups[0].axes), self._powers[0]
+        blocks = parities.part(bonds, bonds + len(self._groups[1].axes)).block_of(self._powers[1])
+        self._alone[1][blocks > 0] = 0
+        low, blocks = stretches[self._low[0]], blocks[self._low[1]]
+        for bit, images in enumerate(parities.images[:, :bonds]):
+            signs = np.where(blocks >> bit & 1, -1, 1)
+            self._mixed = (self._mixed + signs * self._mixed[places(low, low[:, images])]) / 2
+            self._alone[0][:] = (self._alone[0] + self._alone[0][places(stretches, stretches[:, images])]) / 2
+        return blocks
+
+    def values(self, points: np.ndarray) -> np.ndarray:
+        """The function as expanded, at points that lie on the axes' grids."""
+        parts = []
+        for batch in np.array_split(points, len(points) // _BATCH + 1):
+            terms = []
+            for group, powers, columns in zip(
+                self._groups, self._powers, np.hsplit(batch, [len(self._groups[0].axes)])
+            ):
+                tables = [
+                    axis.polynomials[np.searchsorted(axis.grid, column)].T.copy()
+                    for axis, column in zip(group.axes, columns.T)
+                ]
+                terms.append(products(tables, powers, len(batch)))
+            mixed = (self._mixed @ terms[1][self._low[1]] * terms[0][self._low[0]]).sum(axis=0)
+            parts.append(mixed + self._alone[0] @ terms[0] + self._alone[1] @ terms[1])
+        return np.concatenate(parts)
+
+    def mean_field(self, group: int) -> np.ndarray:
+        """The matrix in one group's primitives, averaged over the other group."""
+        other = means(self._groups[1 - group].axes, self._powers[1 - group])
+        field = self._alone[group].copy()
+        field[0] += self._alone[1 - group] @ other
+        field[self._low[group]] += (self._mixed.T if group else self._mixed) @ other[self._low[1 - group]]
+        return self._groups[group].matrix({(NONE, NONE): field}, self._powers[group])
+
+    def factor(self, term: int, group: int, primitives: Primitives) -> np.ndarray:
+        """One group's factor in one of the `rank` products."""
+        operator = {(NONE, NONE): self._factors[group][term]}
+        return primitives.matrix(operator, self._powers[group][self._low[group]], np.float32)
+
+
+def _strongest_products(
+    matrix: np.ndarray, blocks: np.ndarray, weakest: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows of left and right factors: the singular vectors of each block of columns, added up by rank."""
+    left, right, rank = np.zeros((_MOST_COUPLINGS, len(matrix))), np.zeros((_MOST_COUPLINGS, len(blocks))), 0
+    for block in np.unique(blocks):
+        before, strengths, after = np.linalg.svd(matrix[:, blocks == block], full_matrices=False)
+        count = min(int((strengths > weakest).sum()), _MOST_COUPLINGS // (blocks.max() + 1))
+        left[:count] += before.T[:count] * strengths[:count, None]
+        right[:count, blocks == block], rank = after[:count], max(rank, count)
+    return left[:rank], right[:rank]
+
+
+class GridExpansion:
+    """A full grid of quadrature points, whose positive weights put up with walls, caps and kinks.
+
+    `function` takes (n, coordinates). There is one product for each point of the bend.
+    """
+
+    def __init__(self, groups: Sequence[Primitives], function: Callable[[np.ndarray], np.ndarray]):
+        self._groups, axes = groups, [*groups[0].axes, *groups[1].axes]
+        nodes, transforms = zip(*(axis.quadrature for axis in axes))
+        points = np.stack(np.meshgrid(*nodes, indexing="ij"), axis=-1)
+        bonds = len(groups[0].axes)
+        self._values = function(points.reshape(-1, len(axes))).reshape(*points.shape[:bonds], -1)
+        self._stretches, self._bend = transforms[:bonds], (*transforms[bonds:], np.ones((1, 1)))[0]
+        self.rank = self._values.shape[-1]
+
+    def mean_field(self, group: int) -> np.ndarray:
+        """The matrix in one group's primitives, averaged over the other group."""
+        if group == 0:
+            return self._stretch_matrix(self._groups[0], self._values @ self._bend[0] ** 2)
+        values = self._values
+        for transform in self._stretches:
+            values = np.tensordot(transform[0] ** 2, values, 1)
+        return self._bend * values @ self._bend.T
+
+    def factor(self, term: int, group: int, primitives: Primitives) -> np.ndarray:
+        """One group's factor in one of the `rank` products."""
+        if group:
+            return np.outer(self._bend[:, term], self._bend[:, term])
+        return self._stretch_matrix(primitives, self._values[..., term])
+
+    def _stretch_matrix(self, primitives: Primitives, values: np.ndarray) -> np.ndarray:
+        for transform in self._stretches:  # Each turns the first index, a point, into two last ones.
+            values = np.tensordot(values, transform[:, None] * transform, (0, 2))
+        return values[tuple(index for quanta in primitives.quanta.T for index in (quanta[:, None], quanta))]

@@ -1,0 +1,191 @@
+"""The levels in those pairs of a stretch and a bend function that matter, block by block.
+
+By second-order perturbation theory a pair p outside the chosen ones would lower level n by its gain
+
+    |<p|H|n>|^2 / (H_pp - E_n).
+
+Pairs are added until the gains of all others sum to little, and that sum is then taken off the level (Huron,
+Malrieu and Rancurel, J. Chem. Phys. 58, 5745 (1973), with Epstein and Nesbet's denominators).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from mlpes.runtime.threads import run_chunks, serial_blas
+from mlpes.vibration.variational.contraction import Hamiltonian
+from mlpes.vibration.variational.davidson import LEAST_GAP, PairMatrix
+
+_MOST_PAIRS = 30_000  # in one block; their matrix takes 1.8 GB
+_FEW_PAIRS = 600  # So few are simply diagonalised.
+_HIGHEST = 1.25  # the sum of two functions' heights, each 1 at the edge of its own basis
+_CORE = 500.0  # cm-1 above the levels, up to which every pair is taken: couplings move them about so far
+_BAND = 96  # bend functions in a tile, whose partial sums then stay in the cache
+_FLOOR = 1e-3  # times the root of what may be neglected: smaller coefficients hardly change a gain
+_FIRST_LOOSENESS = 10.0  # The core's gains are rough, so the first choice takes only the plain cases.
+_SLACK = 1.3  # A round that would remove less than this share of the neglect is not worth its cost.
+_ROUNDS = 5
+_PRECISION = 1 / 40  # of the neglect, to which eigenvalues are converged
+_WATCHED = 1 / 40  # of its height above the wanted range, by which a level that is only watched may be off
+_SCORES = 256  # bins in which candidates are ranked
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Levels of one block, as `vectors` (pairs, levels) over `pairs` (pairs, 2), with ascending `energies`.
+
+    The energies hold the gains of the pairs that were left out, whose sums are `neglected`.
+    """
+
+    pairs: np.ndarray
+    vectors: np.ndarray
+    energies: np.ndarray
+    neglected: np.ndarray
+
+    @property
+    def full(self) -> bool:
+        return len(self.pairs) >= _MOST_PAIRS
+
+    def perturbed(self, matrix: np.ndarray) -> "Block":
+        """The eigenvectors among these levels, once `matrix` is added to the Hamiltonian."""
+        energies, mixing = np.linalg.eigh(np.diag(self.energies) + matrix)
+        return Block(self.pairs, self.vectors @ mixing, energies, self.neglected @ mixing**2)
+
+
+@dataclass(frozen=True)
+class Window:
+    """Term values up to `wanted` are converged, and those up to `watched` followed in case they come down."""
+
+    wanted: float
+    watched: float
+
+
+class Candidates:
+    """All `pairs` (stretch, bend) of one block, tile by tile, with the Hamiltonian's `diagonal`."""
+
+    def __init__(self, hamiltonian: Hamiltonian, block: int):
+        self._hamiltonian = hamiltonian
+        stretches, bends = hamiltonian.stretches, hamiltonian.bends
+        self._tiles, self._masks, pairs = [], [], [np.zeros((0, 2), int)]
+        for bend_block in np.unique(bends.blocks):
+            rows, columns = bends.span(bend_block), stretches.span(bend_block ^ block)
+            for start in range(rows.start, rows.stop, _BAND):
+                band = slice(start, min(start + _BAND, rows.stop))
+                mask = bends.heights[band, None] + stretches.heights[columns] <= _HIGHEST
+                if width := int(mask[0].sum()):
+                    self._tiles.append((band, slice(columns.start, columns.start + width)))
+                    self._masks.append(mask[:, :width])
+                    pairs.append(np.argwhere(mask)[:, ::-1] + (columns.start, start))
+        self.pairs = np.vstack(pairs)
+        diagonal = stretches.energies[:, None] + bends.energies + hamiltonian.couplings.diagonal()
+        self.diagonal = diagonal[tuple(self.pairs.T)]
+
+    def pushes(self, matrix: PairMatrix, floor: float) -> np.ndarray:
+        """(levels, candidates): <p|H|n>, from the coefficients above `floor`."""
+        pushes = np.empty((len(matrix.energies), len(self.pairs)), np.float32)
+
+        def work(level: int, _: int) -> None:
+            used = np.abs(matrix.vectors[:, level]) > floor
+            tiles = self._hamiltonian.couplings.apply(
+                matrix.pairs[used], matrix.vectors[used, level], self._tiles
+            )
+            np.concatenate([tile[mask] for tile, mask in zip(tiles, self._masks)], out=pushes[level])
+
+        with serial_blas():
+            run_chunks(work, len(pushes), 1, "Choosing the basis")
+        return pushes
+
+    def gaps(self, energies: np.ndarray) -> np.ndarray:
+        """(levels, candidates): the denominators."""
+        gaps = self.diagonal.astype(np.float32) - energies.astype(np.float32)[:, None]
+        return np.maximum(gaps, LEAST_GAP, out=gaps)
+
+
+def solve_block(
+    candidates: Candidates,
+    hamiltonian: Hamiltonian,
+    window: Window,
+    neglect: float,
+    ground: float | None,
+    start: tuple[np.ndarray, np.ndarray] | None,
+) -> Block:
+    """The levels of one block. `ground` is the lowest level, unless it lies in this block.
+
+    `start` has the energies of a coarser solution and its (levels, candidates) coefficients.
+    """
+    lowest = hamiltonian.stretches.energies[0] + hamiltonian.bends.energies[0]
+    taken = candidates.diagonal < lowest + window.watched + _CORE
+    taken |= (~taken).sum() < _FEW_PAIRS
+    if not taken.any():
+        return Block(np.zeros((0, 2), int), np.zeros((0, 0)), np.zeros(0), np.zeros(0))
+    matrix = PairMatrix(hamiltonian, candidates.pairs[taken])
+    floor = _FLOOR * np.sqrt(neglect)
+
+    def perturb() -> tuple[np.ndarray, np.ndarray]:
+        """First-order coefficients and their denominators."""
+        gaps, pushes = candidates.gaps(matrix.energies), candidates.pushes(matrix, floor)
+        pushes[:, taken] = 0
+        return np.divide(-pushes, gaps, out=pushes), gaps
+
+    def allowances(energies: np.ndarray) -> np.ndarray:
+        zero = energies[0] if ground is None else ground
+        return neglect + _WATCHED * (energies - zero - window.wanted).clip(0)
+
+    if taken.all():
+        matrix.keep(_count(matrix.energies, ground, window))
+        return Block(matrix.pairs, matrix.vectors, matrix.energies, np.zeros(len(matrix.energies)))
+    if start is None:
+        coefficients, gaps = perturb()
+        expected = matrix.energies - np.einsum("np,np,np->n", coefficients, coefficients, gaps)
+        count, looseness = _count(expected, ground, window), _FIRST_LOOSENESS
+        expected, coefficients, gaps = expected[:count], coefficients[:count], gaps[:count]
+    else:
+        count, looseness = min(len(start[0]), len(matrix.energies)), 0.3
+        expected, coefficients = start[0][:count], start[1][:count] * ~taken
+        gaps = candidates.gaps(expected)
+    matrix.keep(count)
+    for number in range(_ROUNDS if count else 0):
+        gains, allowed = coefficients**2 * gaps, allowances(expected)
+        if number and (gains.sum(axis=1) < _SLACK * allowed).all():
+            break
+        chosen = _choose(gains, looseness * allowed, _MOST_PAIRS - len(matrix.pairs))
+        del gains
+        if len(chosen):
+            taken[chosen] = True
+            guesses, goals = coefficients[:, chosen].T, _PRECISION * looseness * allowed
+            matrix.extend(candidates.pairs[chosen], candidates.diagonal[chosen], guesses, goals)
+        elif number:
+            break
+        (coefficients, gaps), expected, looseness = perturb(), matrix.energies, 1
+        if matrix.energies[0] < 0:
+            break
+    # Levels that lie close share the pairs that were left out, so the gains form a matrix.
+    gains = (coefficients @ (coefficients * gaps).T).astype(float)
+    return Block(matrix.pairs, matrix.vectors, matrix.energies, gains.diagonal()).perturbed(
+        -(gains + gains.T) / 2
+    )
+
+
+def _count(energies: np.ndarray, ground: float | None, window: Window) -> int:
+    """How many levels there are up to the last that is watched."""
+    inside = energies <= (energies[0] if ground is None else ground) + window.watched
+    return int(np.flatnonzero(inside).max(initial=-1)) + 1
+
+
+def _choose(gains: np.ndarray, allowed: np.ndarray, room: int) -> np.ndarray:
+    """Few candidates, such that the `gains` (levels, candidates) of the rest stay within what is `allowed`.
+
+    Candidates are ranked by a weighted sum of their gains. Levels that have gains to spare get less weight.
+    """
+    emphasis, size = (1 / allowed).astype(np.float32), gains.shape[1]
+    for _ in range(3):
+        scores = np.log(emphasis @ gains + 1e-12)
+        bins = np.digitize(scores, np.linspace(scores.min(), scores.max(), _SCORES)[1:-1])
+        members = sparse.csr_array((np.ones(size, np.float32), (bins, np.arange(size))), (_SCORES, size))
+        lost = np.cumsum([members @ row for row in gains], axis=1) / allowed[:, None]
+        spared = int(np.searchsorted(lost.max(axis=0), 1))
+        if spared:
+            emphasis *= np.maximum(lost[:, spared - 1] / (lost[:, spared - 1].max() + 1e-30), 0.3)
+    count = min(int((bins >= spared).sum()), max(room, 0))
+    return np.sort(np.argsort(-scores, kind="stable")[:count])

@@ -1,0 +1,97 @@
+"""The levels of all blocks on one rung, starting from those of the rung before."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from mlpes.geometry.curvilinear import Coordinates
+from mlpes.vibration.variational.contraction import Hamiltonian
+from mlpes.vibration.variational.couplings import Contracted
+from mlpes.vibration.variational.resolution import Resolution
+from mlpes.vibration.variational.selection import Block, Candidates, Window, solve_block
+from mlpes.vibration.variational.wavefunctions import Wavefunctions
+
+_LEADING = 0.3  # The lowest pair has at least this share of a true ground state.
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """The `blocks` of levels in one basis. Its arrays list the levels block after block."""
+
+    coordinates: Coordinates
+    resolution: Resolution
+    stretches: Contracted
+    bends: Contracted
+    blocks: Sequence[Block]
+
+    @cached_property
+    def energies(self) -> np.ndarray:
+        """Above the minimum of the potential. The ground state is the first."""
+        return np.concatenate([block.energies for block in self.blocks])
+
+    @property
+    def neglected(self) -> np.ndarray:
+        return np.concatenate([block.neglected for block in self.blocks])
+
+    @property
+    def sound(self) -> bool:
+        """Whether the lowest level is the ground state, and no artefact at the edge of the basis."""
+        first = self.blocks[0]
+        lowest = self.energies.min() == self.energies[0] > 0
+        return bool(lowest and first.vectors[0, 0] ** 2 > _LEADING and not first.pairs[0].any())
+
+    def below(self, term_value: float) -> np.ndarray:
+        """The levels up to a term value, in ascending order."""
+        order = np.argsort(self.energies, kind="stable")
+        return order[self.energies[order] - self.energies[0] <= term_value]
+
+    def wavefunctions(self, levels: np.ndarray | slice = slice(None)) -> Wavefunctions:
+        pairs = np.vstack([block.pairs for block in self.blocks])
+        vectors = block_diag(*(block.vectors for block in self.blocks))[:, levels]
+        return Wavefunctions(self.coordinates, self.stretches, self.bends, pairs, vectors)
+
+
+def solve_blocks(
+    hamiltonian: Hamiltonian, count: int, window: Window, neglect: float, before: Solution | None
+) -> list[Block]:
+    """The levels of each of `count` blocks. Those of the solution `before` are the first guess."""
+    blocks: list[Block] = []
+    if before is not None:
+        overlaps = (
+            _overlaps(hamiltonian.stretches, before.stretches),
+            _overlaps(hamiltonian.bends, before.bends),
+        )
+    for number in range(count):
+        candidates, start = Candidates(hamiltonian, number), None
+        if before is not None:
+            old = before.blocks[number]
+            terms = old.energies[old.energies - before.energies[0] <= window.watched] - before.energies[0]
+            energies = terms + (blocks[0].energies[0] if blocks else before.energies[0])
+            start = energies, _carried_over(old, len(terms), overlaps, candidates.pairs)
+        ground = blocks[0].energies[0] if blocks else None
+        blocks.append(solve_block(candidates, hamiltonian, window, neglect, ground, start))
+    return blocks
+
+
+def _overlaps(new: Contracted, old: Contracted) -> np.ndarray:
+    """(new functions, old functions). Where the axes were built anew, this is only nearly right."""
+    places = new.primitives.find(old.primitives.quanta)
+    return (new.vectors[places[places >= 0]].T @ old.vectors[places >= 0]).astype(np.float32)
+
+
+def _carried_over(old: Block, count: int, overlaps: Sequence[np.ndarray], pairs: np.ndarray) -> np.ndarray:
+    """The coefficients (levels, pairs) of the lowest old levels in the new functions."""
+    (stretches, rows), (bends, columns) = (np.unique(part, return_inverse=True) for part in old.pairs.T)
+    left, right = overlaps[0][:, stretches], overlaps[1][:, bends].T.copy()
+    table, found = (
+        np.zeros((len(stretches), len(bends)), np.float32),
+        np.empty((count, len(pairs)), np.float32),
+    )
+    places = pairs[:, 0] * right.shape[1] + pairs[:, 1]
+    for level in range(count):
+        table[rows, columns] = old.vectors[:, level]
+        found[level] = (left @ (table @ right)).ravel()[places]
+    return found

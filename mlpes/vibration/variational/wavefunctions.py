@@ -1,0 +1,142 @@
+"""The levels' wavefunctions: their values, and samples of where they live."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.interpolate import CubicHermiteSpline
+
+from mlpes.geometry.curvilinear import Coordinates
+from mlpes.runtime.threads import run_blas_chunks
+from mlpes.vibration.variational.couplings import Contracted
+from mlpes.vibration.variational.polynomials import products
+
+FINE, COARSE = 2e-3, 0.01  # coefficients below which functions are left out, for about 1 % and 5 % in a value
+_BATCH = 500  # points, whose tables then stay in the cache
+_CANDIDATES = 4  # points drawn for each that is kept
+_FLATTENING = 0.8  # a power on the populations, so that the few levels with many quanta get their points
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """`points` (n, coordinates) on the axes' grids, drawn in proportion to `density`."""
+
+    points: np.ndarray
+    density: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def __getitem__(self, rows: slice) -> "Sample":
+        return Sample(self.points[rows], self.density[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Wavefunctions:
+    """Levels as `vectors` (pairs, levels) over `pairs` (pairs, 2) of a stretch and a bend function.
+
+    They hold the root of the volume element, so integrals over the coordinates need no weight.
+    """
+
+    coordinates: Coordinates
+    stretches: Contracted
+    bends: Contracted
+    pairs: np.ndarray
+    vectors: np.ndarray
+
+    def __len__(self) -> int:
+        return self.vectors.shape[1]
+
+    def combined(self, matrix: np.ndarray) -> "Wavefunctions":
+        """New levels, one for each column of `matrix`."""
+        return replace(self, vectors=self.vectors @ matrix)
+
+    def to_content(self) -> dict[str, Any]:
+        return vars(self) | {
+            name: getattr(self, name).to_content() for name in ("coordinates", "stretches", "bends")
+        }
+
+    @classmethod
+    def from_content(cls, content: dict[str, Any]) -> "Wavefunctions":
+        groups = (Contracted.from_content(content[name]) for name in ("stretches", "bends"))
+        coordinates = Coordinates.from_content(content["coordinates"])
+        return cls(coordinates, next(groups), next(groups), content["pairs"], content["vectors"])
+
+    def sample(self, count: int, seed: int = 0) -> Sample:
+        """Points for Monte Carlo integrals over all the levels, in random order.
+
+        Candidates come from a product of one-dimensional densities. They are thinned in proportion to
+        sqrt(sum_n psi_n^4), which gives the levels' averages the least variance in all.
+        """
+        random = np.random.default_rng(seed)
+        drawn = self._from_product(_CANDIDATES * count, random)
+        chances = np.linalg.norm(self.amplitudes(drawn, COARSE) ** 2, axis=1) + 1e-300
+        ranked = np.sort(chances)[::-1]
+        # The scale at which `count` points are kept, if none can be kept more than once.
+        scale = ((count - np.arange(count)) / np.cumsum(ranked[::-1])[::-1][:count]).max()
+        chances = np.minimum(scale * chances, 1)
+        kept = np.searchsorted(np.cumsum(chances), np.arange(count) + random.random()).clip(
+            max=len(drawn) - 1
+        )
+        return Sample(drawn.points[kept], (drawn.density * chances)[kept])
+
+    def _from_product(self, count: int, random: np.random.Generator) -> Sample:
+        shares, columns, density = (self.vectors**2).mean(axis=1), [], np.ones(count)
+        for group, functions in zip((self.stretches, self.bends), self.pairs.T):
+            populations = group.vectors**2 @ np.bincount(functions, shares, len(group.energies))
+            for axis, quanta in zip(group.primitives.axes, group.primitives.quanta.T):
+                flattened = np.bincount(quanta, populations, axis.values.shape[1]) ** _FLATTENING
+                along = axis.values**2 @ flattened / flattened.sum()
+                strata = (random.permutation(count) + random.random(count)) / count
+                chosen = np.searchsorted(np.cumsum(along * axis.weights), strata).clip(max=len(along) - 1)
+                columns.append(axis.grid[chosen])
+                density *= along[chosen]
+        return Sample(np.column_stack(columns), density)
+
+    def amplitudes(self, sample: Sample, floor: float) -> np.ndarray:
+        """(points, levels), whose squares add up to 1 for each level."""
+        amplitudes = self.values(sample.points, floor) / np.sqrt(sample.density)[:, None]
+        return amplitudes / np.linalg.norm(amplitudes, axis=0)
+
+    def values(self, points: np.ndarray, floor: float) -> np.ndarray:
+        """(points, levels) values, without the functions whose coefficients all lie below `floor`."""
+        sizes = np.abs(self.vectors).max(axis=1)
+        vectors, columns = (
+            self.vectors[sizes > floor].astype(np.float32),
+            np.hsplit(points, [len(self.coordinates.bonds)]),
+        )
+        groups = [
+            _GroupValues(group, functions, sizes[sizes > floor], floor, part)
+            for group, functions, part in zip(
+                (self.stretches, self.bends), self.pairs[sizes > floor].T, columns
+            )
+        ]
+        result = np.empty((len(points), len(self)))
+
+        def work(start: int, stop: int) -> None:
+            result[start:stop] = (groups[0].at(start, stop) * groups[1].at(start, stop)).T @ vectors
+
+        run_blas_chunks(work, len(points), _BATCH)
+        return result
+
+
+class _GroupValues:
+    """One group's `functions` at points; each has a coefficient of at most its entry in `sizes`."""
+
+    def __init__(
+        self, group: Contracted, functions: np.ndarray, sizes: np.ndarray, floor: float, points: np.ndarray
+    ):
+        distinct, self._places = np.unique(functions, return_inverse=True)
+        largest = np.zeros(len(distinct))
+        np.maximum.at(largest, self._places, sizes)
+        rows = np.abs(group.vectors[:, distinct] * largest).max(axis=1) > floor / 4
+        self._mixing = group.vectors[np.ix_(rows, distinct)].T.astype(np.float32)
+        self._quanta, self._tables = group.primitives.quanta[rows], []
+        for axis, column, count in zip(group.primitives.axes, points.T, self._quanta.max(axis=0) + 1):
+            spline = CubicHermiteSpline(axis.grid, axis.values[:, :count], axis.slopes[:, :count])
+            self._tables.append(np.nan_to_num(spline(column, extrapolate=False)).T.astype(np.float32))
+
+    def at(self, start: int, stop: int) -> np.ndarray:
+        """(functions, points)"""
+        tables = [table[:, start:stop] for table in self._tables]
+        return (self._mixing @ products(tables, self._quanta, stop - start))[self._places]
