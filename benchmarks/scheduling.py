@@ -21,7 +21,7 @@ from mlpes.cost.timings import read_steps
 from mlpes.scheduler.packing import pack
 from mlpes.scheduler.plan import Cluster, Task
 from mlpes.scheduler.simulation import simulate
-from mlpes.scheduler.stopping import POLICIES, Optimisation, simulate_restarts
+from mlpes.scheduler.stopping import POLICIES, TimedOptimisation, simulate_restarts
 
 SIX_ROWS = [
     ("A", 24, "cscs", 4),
@@ -134,7 +134,7 @@ def restarts(folder):
     )
     steps = read_steps(folder / "AllStepTimes")
     runs = [
-        Optimisation(steps[name].tolist(), first[name], later[name], sizes[name] / 1000)
+        TimedOptimisation(steps[name].tolist(), first[name], later[name], sizes[name] / 1000)
         for name in first
         if name in later
     ]

@@ -29,7 +29,7 @@ _DRAW = 20_000
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class GeometryGrid:
     """`data` holds the geometries, the minimum first, and no labels.
 
     `estimates` are their energies above the minimum in cm-1, by a surface fitted at the cheap level.
@@ -81,7 +81,7 @@ def make_grid(
     seed: int = 0,
     engine: Engine | None = None,
     retry_failed: bool = False,
-) -> Grid:
+) -> GeometryGrid:
     """A grid of `points` geometries up to `max_energy` cm-1 above the minimum nearest to `xyz` (atoms, 3).
 
     `method` is a cheap level; its calculations are kept in `work_dir`, as `label` keeps them. Each point
@@ -119,7 +119,7 @@ def make_grid(
         estimates.append(energies[kept])
     data = Dataset(numbers, np.concatenate(geometries).round(8))
     lowest = minimum.energy * conversion("cm-1", "hartree")
-    return Grid(data, np.concatenate(estimates), lowest, arms, *labeller.counts.tolist())
+    return GeometryGrid(data, np.concatenate(estimates), lowest, arms, *labeller.counts.tolist())
 
 
 def _explore(

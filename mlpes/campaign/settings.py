@@ -12,7 +12,7 @@ from typing import Any, Literal
 from mlpes.campaign.choice import choose_method
 from mlpes.campaign.method import Method
 from mlpes.campaign.programs import KNOWN_PROGRAMS
-from mlpes.campaign.yamlfile import Entry, read_yaml
+from mlpes.campaign.yamlfile import YamlEntry, read_yaml
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.electrons import ElectronicState, state_in_file
 from mlpes.molecules.isotopes import Masses, atom_masses
@@ -110,53 +110,53 @@ class Campaign:
         return counts
 
 
-Readers = dict[str, Callable[[Entry], Any]]
+Readers = dict[str, Callable[[YamlEntry], Any]]
 _METHOD: Readers = {
-    **dict.fromkeys(("method", "calculator", "template", "command", "pattern", "reject"), Entry.text),
-    **dict.fromkeys(("energyUnit", "inputName", "outputName"), Entry.text),
+    **dict.fromkeys(("method", "calculator", "template", "command", "pattern", "reject"), YamlEntry.text),
+    **dict.fromkeys(("energyUnit", "inputName", "outputName"), YamlEntry.text),
     "program": lambda entry: entry.choice(*KNOWN_PROGRAMS),
     "parameters": lambda entry: _parameters(entry),
-    "files": Entry.texts,
-    "frozenCore": Entry.flag,
-    "memory": Entry.memory,
-    "points": Entry.count,
+    "files": YamlEntry.texts,
+    "frozenCore": YamlEntry.flag,
+    "memory": YamlEntry.memory,
+    "points": YamlEntry.count,
 }
-_GRID: Readers = {**_METHOD, "maxEnergy": Entry.positive}
+_GRID: Readers = {**_METHOD, "maxEnergy": YamlEntry.positive}
 _LEVELS: Readers = {
-    "maxEnergy": Entry.positive,
+    "maxEnergy": YamlEntry.positive,
     "masses": lambda entry: _masses(entry),
 }
 _GROW: Readers = {
     "target": lambda entry: entry.choice("levels", "surface"),
-    "tolerance": Entry.positive,
-    "budget": Entry.positive,
-    "maxRounds": Entry.count,
+    "tolerance": YamlEntry.positive,
+    "budget": YamlEntry.positive,
+    "maxRounds": YamlEntry.count,
 }
 _RUN: Readers = {
-    "cores": Entry.count,
-    "threadsPerTask": Entry.count,
-    "memoryPerTask": Entry.memory,
-    "timeLimit": Entry.duration,
+    "cores": YamlEntry.count,
+    "threadsPerTask": YamlEntry.count,
+    "memoryPerTask": YamlEntry.memory,
+    "timeLimit": YamlEntry.duration,
 }
 _SLURM: Readers = {
     **_RUN,
-    "maxJobs": Entry.count,
-    "nodeMemory": Entry.memory,
-    "partition": Entry.text,
-    "account": Entry.text,
-    "setup": Entry.texts,
+    "maxJobs": YamlEntry.count,
+    "nodeMemory": YamlEntry.memory,
+    "partition": YamlEntry.text,
+    "account": YamlEntry.text,
+    "setup": YamlEntry.texts,
     "sbatchOptions": lambda entry: _sbatch_options(entry),
-    "startupTime": Entry.duration,
-    "grid": Entry.flag,
+    "startupTime": YamlEntry.duration,
+    "grid": YamlEntry.flag,
 }
 _SECTIONS = ("geometry", "grid", "methods", "levels", "grow", "run", "slurm")
 _TOP: Readers = {
     **dict.fromkeys(_SECTIONS, lambda entry: entry),
     "XYZunit": lambda entry: entry.choice("angstrom", "bohr"),
-    "charge": Entry.integer,
-    "spin": Entry.natural,
-    "workDir": Entry.text,
-    "seed": Entry.natural,
+    "charge": YamlEntry.integer,
+    "spin": YamlEntry.natural,
+    "workDir": YamlEntry.text,
+    "seed": YamlEntry.natural,
 }
 _SECTION_OF = {"masses": "levels", "geometries": "geometry", "grid_points": "grid"}  # by field of Campaign
 
@@ -211,20 +211,20 @@ def _renamed(values: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:
     return {names.get(name, name): value for name, value in values.items()}
 
 
-def _parameters(entry: Entry) -> dict[str, Any]:
+def _parameters(entry: YamlEntry) -> dict[str, Any]:
     parameters = entry.free()
     if not isinstance(parameters, dict):
         raise entry.error("expected lines of the form 'name: value'")
     return parameters
 
 
-def _masses(entry: Entry) -> list[float | str]:
+def _masses(entry: YamlEntry) -> list[float | str]:
     """A list with one mass or isotope an item, or one line of them joined by commas."""
     texts = entry.text().split(",") if isinstance(entry.node.value, str) else entry.texts()
     return [text if "," in text else to_number(text) or text for text in texts]
 
 
-def _sbatch_options(entry: Entry) -> list[str]:
+def _sbatch_options(entry: YamlEntry) -> list[str]:
     """A list with one option an item, or one line of them as on sbatch's command line."""
     if not isinstance(entry.node.value, str):
         return entry.texts()
@@ -233,7 +233,7 @@ def _sbatch_options(entry: Entry) -> list[str]:
         return split_options(text)
 
 
-def _geometries(entry: Entry, folder: Path, unit: str | None) -> tuple[Dataset, ElectronicState]:
+def _geometries(entry: YamlEntry, folder: Path, unit: str | None) -> tuple[Dataset, ElectronicState]:
     """From a file, or from atom lines in the campaign file itself, with the charge and spin stated there."""
     text = entry.text().strip()
     if "\n" not in text:
@@ -259,7 +259,7 @@ def _read_molecule(path: Path, unit: str | None) -> tuple[Dataset, ElectronicSta
 
 
 def _method(
-    entry: Entry, readers: Readers, molecule: tuple[Any, dict[str, int], ElectronicState], folder: Path
+    entry: YamlEntry, readers: Readers, molecule: tuple[Any, dict[str, int], ElectronicState], folder: Path
 ) -> tuple[Any, dict[str, Any]]:
     """The method in a section or in the short form THEORY/BASIS, and the section's other settings."""
     short = isinstance(entry.node.value, str) and entry.node.value
@@ -275,7 +275,7 @@ def _method(
     return method, rest
 
 
-def _engines(run: Entry | None, slurm: Entry | None) -> dict[str, Engine]:
+def _engines(run: YamlEntry | None, slurm: YamlEntry | None) -> dict[str, Engine]:
     """With Slurm, the grid's many small steps stay on this machine unless the file says otherwise."""
     here = _renamed(run.section(_RUN), ENGINE_ARGUMENTS) if run else {}
     if slurm:

@@ -21,7 +21,7 @@ _DEEPEST = 20
 
 
 @dataclass(frozen=True)
-class Entry:
+class YamlEntry:
     """One value in a file, under the key `name`."""
 
     node: yaml.Node
@@ -43,7 +43,7 @@ class Entry:
         except OSError as error:
             raise self.error(f"{error.filename}: {error.strerror}") from None
 
-    def section(self, readers: Mapping[str, Callable[["Entry"], Any]]) -> dict[str, Any]:
+    def section(self, readers: Mapping[str, Callable[["YamlEntry"], Any]]) -> dict[str, Any]:
         """The keys that are given, read by their `readers`. Case, hyphens and underscores are free."""
         if not isinstance(self.node, yaml.MappingNode):
             if self.node.value == "":
@@ -52,7 +52,7 @@ class Entry:
         names = {name.lower(): name for name in readers}
         values = {}
         for key, node in self.node.value:
-            place = Entry(key, "", self.path, key.start_mark.line + 1)
+            place = YamlEntry(key, "", self.path, key.start_mark.line + 1)
             folded = place.text().lower().replace("_", "").replace("-", "")
             if folded not in names:
                 near = difflib.get_close_matches(folded, names, n=1)
@@ -62,13 +62,15 @@ class Entry:
                 )
             if names[folded] in values:
                 raise place.error(f"{names[folded]} is given twice")
-            values[names[folded]] = readers[names[folded]](Entry(node, names[folded], self.path, place.line))
+            values[names[folded]] = readers[names[folded]](
+                YamlEntry(node, names[folded], self.path, place.line)
+            )
         return values
 
-    def items(self) -> list["Entry"]:
+    def items(self) -> list["YamlEntry"]:
         """The entries of a list. A single value counts as a list of one."""
         nodes = self.node.value if isinstance(self.node, yaml.SequenceNode) else [self.node]
-        return [Entry(node, self.name, self.path, node.start_mark.line + 1) for node in nodes]
+        return [YamlEntry(node, self.name, self.path, node.start_mark.line + 1) for node in nodes]
 
     def text(self) -> str:
         """One value, as it is written."""
@@ -140,7 +142,8 @@ class Entry:
             raise self.error("is nested too deeply")
         if isinstance(self.node, yaml.MappingNode):
             pairs = (
-                [Entry(node, self.name, self.path, self.line) for node in pair] for pair in self.node.value
+                [YamlEntry(node, self.name, self.path, self.line) for node in pair]
+                for pair in self.node.value
             )
             return {key.text(): value.free(depth + 1) for key, value in pairs}
         if isinstance(self.node, yaml.SequenceNode):
@@ -156,7 +159,7 @@ def typed(text: str) -> Any:
     return {"true": True, "false": False, "null": None, "none": None}.get(text.lower(), text)
 
 
-def read_yaml(path: FilePath) -> Entry:
+def read_yaml(path: FilePath) -> YamlEntry:
     """The top entry of a file."""
     lines = read_lines(path)
     try:
@@ -171,7 +174,7 @@ def read_yaml(path: FilePath) -> Entry:
         ) from None
     if node is None:
         raise InputError("the file is empty", path)
-    return Entry(node, "", path, node.start_mark.line + 1)
+    return YamlEntry(node, "", path, node.start_mark.line + 1)
 
 
 def inline_mapping(text: str) -> dict[str, Any]:
@@ -183,4 +186,4 @@ def inline_mapping(text: str) -> dict[str, Any]:
         node = None
     if node is None or any(value.value == "" and not value.style for _, value in node.value):
         raise InputError(f"expected pairs such as 'sigma: 1.0, epsilon: 0.5', found {quoted(text)}")
-    return Entry(node, "", "parameters", 1).free()
+    return YamlEntry(node, "", "parameters", 1).free()

@@ -45,7 +45,7 @@ class Group:
 
 
 @dataclass(frozen=True)
-class Task:
+class ProgramTask:
     """`function` is "module:name" within `mlpes.cli.tasks`.
 
     Each entry of `required` is a keyword's name, or alternatives joined by "|". `subject` names the keyword

@@ -4,8 +4,8 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from mlpes.cli import foreign
-from mlpes.cli.declare import FLAG, Keyword, Task
+from mlpes.cli import mlatom_keywords
+from mlpes.cli.declare import FLAG, Keyword, ProgramTask
 from mlpes.cli.run import Run
 from mlpes.cli.table import all_keywords, keywords_of, tasks
 from mlpes.cli.tokens import Token, argument_tokens, file_tokens
@@ -71,7 +71,7 @@ def _names_task(token: Token) -> bool:
     return token.key.lower() in tasks() and (token.value or "true").lower() in ("true", "false")
 
 
-def _choose_task(tokens: list[Token]) -> tuple[Task, list[Token], list[str]]:
+def _choose_task(tokens: list[Token]) -> tuple[ProgramTask, list[Token], list[str]]:
     """The task, the other tokens and notes for the report."""
     last = {token.key.lower(): token for token in tokens if _names_task(token)}
     named = {name: token for name, token in last.items() if (token.value or "").lower() != "false"}
@@ -80,7 +80,9 @@ def _choose_task(tokens: list[Token]) -> tuple[Task, list[Token], list[str]]:
         named.pop("usemlmodel", None)  # Any task that reads a model does what this flag says.
     if not named:
         for token in others:
-            if token.key.lower() not in all_keywords() and not foreign.reason(foreign.NO_EFFECT, token.key):
+            if token.key.lower() not in all_keywords() and not mlatom_keywords.reason(
+                mlatom_keywords.NO_EFFECT, token.key
+            ):
                 raise _unknown(token)
         names = ", ".join(task.name for task in tasks().values())
         raise InputError(f"no task is given; expected one of {names}", tokens[0].path if tokens else None)
@@ -94,9 +96,9 @@ def _choose_task(tokens: list[Token]) -> tuple[Task, list[Token], list[str]]:
     raise second.error(f"{first.key} and {second.key} are both tasks; give one task a run")
 
 
-def _excuse(token: Token, task: Task) -> str:
+def _excuse(token: Token, task: ProgramTask) -> str:
     """The note for a keyword that the task can do without. Any other is an error."""
-    if cause := foreign.reason(foreign.NO_EFFECT, token.key):
+    if cause := mlatom_keywords.reason(mlatom_keywords.NO_EFFECT, token.key):
         return f"{token.key} has no effect: {cause}."
     keyword = all_keywords().get(token.key.lower())
     if keyword is None:
@@ -109,15 +111,15 @@ def _excuse(token: Token, task: Task) -> str:
     raise token.error(f"{keyword.name} does not apply to {task.name}; it belongs to {owners}")
 
 
-def _unknown(token: Token, task: Task | None = None) -> InputError:
+def _unknown(token: Token, task: ProgramTask | None = None) -> InputError:
     from difflib import get_close_matches
 
-    if subject := foreign.reason(foreign.NOT_DONE, token.key):
+    if subject := mlatom_keywords.reason(mlatom_keywords.NOT_DONE, token.key):
         return token.error(f"{token.key} is MLatom's keyword for {subject}, which mlpes does not do")
     if token.key.lower() in tasks():
         return token.error(f"{token.key} is a task and takes no value")
-    likely: Mapping[str, Keyword | Task] = keywords_of(task) if task else tasks()
-    everything: Mapping[str, Keyword | Task] = {**all_keywords(), **tasks()}
+    likely: Mapping[str, Keyword | ProgramTask] = keywords_of(task) if task else tasks()
+    everything: Mapping[str, Keyword | ProgramTask] = {**all_keywords(), **tasks()}
     for pool, cutoff in ((likely, 0.75), (everything, 0.6)):
         for nearest in get_close_matches(token.key.lower(), pool, 1, cutoff):
             return token.error(f"unknown keyword {token.key[:60]!r}; did you mean {pool[nearest].name}?")

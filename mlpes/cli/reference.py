@@ -3,8 +3,8 @@
 import textwrap
 from collections.abc import Iterable, Sequence
 
-from mlpes.cli import foreign
-from mlpes.cli.declare import FLAG, Group, Keyword, Task
+from mlpes.cli import mlatom_keywords
+from mlpes.cli.declare import FLAG, Group, Keyword, ProgramTask
 from mlpes.cli.keywords.common import EVERY_TASK
 from mlpes.cli.table import all_keywords, examples, keywords_of, tasks
 from mlpes.runtime.errors import InputError
@@ -36,19 +36,19 @@ def _meaning(keyword: Keyword) -> str:
     return f"{text} Also spelt {', '.join(keyword.aliases)}." if keyword.aliases else text
 
 
-def _needs(task: Task) -> str:
+def _needs(task: ProgramTask) -> str:
     parts = [" or ".join(f"`{name}`" for name in entry.split("|")) for entry in task.required]
     return f" Needs {'; '.join(parts)}." if parts else ""
 
 
-def _own(task: Task) -> list[Keyword]:
+def _own(task: ProgramTask) -> list[Keyword]:
     known = keywords_of(task)
     return [
         entry for entry in task.keywords if isinstance(entry, Keyword) and known[entry.name.lower()] is entry
     ]
 
 
-def _groups(task: Task) -> list[Group]:
+def _groups(task: ProgramTask) -> list[Group]:
     return [entry for entry in task.keywords if isinstance(entry, Group)]
 
 
@@ -135,8 +135,12 @@ def reference_page() -> str:
         parts += [f"### {group.title}", _keyword_table(group.keywords)]
     rows = ((f"`mlpes example {example.name}`", example.help) for example in examples().values())
     parts += ["## Examples", _table(("Command", "Writes"), rows)]
-    parts += ["## MLatom's other keywords", "These draw a note:", _foreign_table("Why", foreign.NO_EFFECT)]
-    parts += ["These are refused:", _foreign_table("What mlpes does not do", foreign.NOT_DONE)]
+    parts += [
+        "## MLatom's other keywords",
+        "These draw a note:",
+        _foreign_table("Why", mlatom_keywords.NO_EFFECT),
+    ]
+    parts += ["These are refused:", _foreign_table("What mlpes does not do", mlatom_keywords.NOT_DONE)]
     return "\n\n".join(parts)
 
 

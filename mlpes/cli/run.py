@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from mlpes.cli import side_files
-from mlpes.cli.declare import FLAG, Task
+from mlpes.cli.declare import FLAG, ProgramTask
 from mlpes.cli.table import keywords_of
 from mlpes.cli.tokens import Token
 from mlpes.runtime.errors import InputError
@@ -28,7 +28,7 @@ class Run:
 
     def __init__(
         self,
-        task: Task,
+        task: ProgramTask,
         tokens: dict[str, Token],
         values: dict[str, Any],
         input_files: Sequence[str] = (),

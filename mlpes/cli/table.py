@@ -7,7 +7,7 @@ from importlib import import_module
 from types import ModuleType
 
 from mlpes.cli import keywords
-from mlpes.cli.declare import Example, Group, Keyword, Task
+from mlpes.cli.declare import Example, Group, Keyword, ProgramTask
 from mlpes.cli.keywords.common import EVERY_TASK
 
 _LEADING_AREAS = ("surface", "sampling")
@@ -24,7 +24,7 @@ def areas() -> tuple[ModuleType, ...]:
 
 
 @cache
-def tasks() -> dict[str, Task]:
+def tasks() -> dict[str, ProgramTask]:
     """Every task, by its name in lower case."""
     found = {task.name.lower(): task for area in areas() for task in getattr(area, "TASKS", ())}
     for area in areas():
@@ -39,7 +39,7 @@ def examples() -> dict[str, Example]:
     return {example.name.lower(): example for area in areas() for example in getattr(area, "EXAMPLES", ())}
 
 
-def keywords_of(task: Task) -> dict[str, Keyword]:
+def keywords_of(task: ProgramTask) -> dict[str, Keyword]:
     """The keywords that a task takes, by each of their spellings in lower case. The first declared holds."""
     found: dict[str, Keyword] = {}
     for entry in (*task.keywords, EVERY_TASK):

@@ -1,6 +1,7 @@
 """Internal coordinates as formulas of the Cartesian ones."""
 
-from mlpes.descriptors.formula import SQUARED_DIFFERENCE, Value, Writer
+from mlpes.descriptors.formula import Value, Writer
+from mlpes.descriptors.operations import SQUARED_DIFFERENCE
 
 Pair = tuple[int, int]
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from mlpes.descriptors.formula import (
+from mlpes.descriptors.operations import (
     ARCCOS,
     EXP,
     LINEAR,

@@ -11,7 +11,8 @@ import numpy as np
 
 from mlpes.descriptors.coordinates import Coordinates
 from mlpes.descriptors.descriptor import Descriptor
-from mlpes.descriptors.formula import ARCCOS, EXP, Value
+from mlpes.descriptors.formula import Value
+from mlpes.descriptors.operations import ARCCOS, EXP
 
 _ALL_ANGLES_UP_TO = 5  # atoms; beyond that their number outgrows their use
 

@@ -13,7 +13,7 @@ from mlpes.molecules.bonds import spread_sample
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.elements import formula
 from mlpes.molecules.formats.dispatch import read_parts, read_source
-from mlpes.molecules.formats.source import Source, Wanted
+from mlpes.molecules.formats.source import ReadRequest, Source
 from mlpes.molecules.labels import converted_gradients, place_labels, read_gradients, read_weights
 from mlpes.molecules.matching import match_frames
 from mlpes.molecules.plausibility import coincident_atoms, has_usual_bond, require_angstrom
@@ -27,7 +27,7 @@ _MOST_ATOMS = 200
 _PART = 40_000  # geometries
 
 
-class Molecule(Protocol):
+class ReferenceMolecule(Protocol):
     """What a file's atoms are matched against; a surface is one."""
 
     @property
@@ -41,7 +41,7 @@ class Molecule(Protocol):
 
 
 def read_geometries(
-    path: FilePath, *, like: Molecule | None = None, limit: int | None = None, **layout: Any
+    path: FilePath, *, like: ReferenceMolecule | None = None, limit: int | None = None, **layout: Any
 ) -> Dataset:
     """Geometries alone, whatever labels their file has.
 
@@ -51,16 +51,16 @@ def read_geometries(
 
 
 def geometry_parts(
-    path: FilePath, *, like: Molecule, limit: int | None = None, **layout: Any
+    path: FilePath, *, like: ReferenceMolecule, limit: int | None = None, **layout: Any
 ) -> Iterator[Dataset]:
     """As `read_geometries`, in bounded memory. A later part may still show that the file is wrong."""
     return _checked_parts(path, like, limit, _PART, layout)
 
 
 def _checked_parts(
-    path: FilePath, like: Molecule | None, limit: int | None, size: float, layout: dict[str, Any]
+    path: FilePath, like: ReferenceMolecule | None, limit: int | None, size: float, layout: dict[str, Any]
 ) -> Iterator[Dataset]:
-    wanted = Wanted(known_atoms=() if like is None else list(like.numbers), **layout)
+    wanted = ReadRequest(known_atoms=() if like is None else list(like.numbers), **layout)
     samples: list[np.ndarray] = []
     for source in read_parts(path, wanted, limit, size):
         data = _geometries(source, wanted.length_unit, like, limit)
@@ -87,7 +87,7 @@ def read(
     columns: Sequence[str] | None = None,
     weights: FilePath | None = None,
     rows: np.ndarray | None = None,
-    like: Molecule | None = None,
+    like: ReferenceMolecule | None = None,
     limit: int | None = None,
     require_labels: bool = False,
 ) -> Dataset:
@@ -119,7 +119,7 @@ def read(
     )
     slopes = inline or (None if values is None and gradients is None else False)
     known = () if like is None else list(like.numbers)
-    wanted = Wanted(
+    wanted = ReadRequest(
         values is None, key, slopes, gradient_key, unit, length_unit, atoms, zmatrix, columns, known
     )
     source = read_source(geometries, wanted, limit)
@@ -151,7 +151,7 @@ def read(
 
 
 def _read_values(
-    path: FilePath, source: Source, wanted: Wanted, rows: np.ndarray | None, limit: int | None
+    path: FilePath, source: Source, wanted: ReadRequest, rows: np.ndarray | None, limit: int | None
 ) -> tuple[np.ndarray, str | None]:
     """The energies of a file of their own, one for each geometry of `source`, and the unit that it names."""
     table = read_table(path)
@@ -162,7 +162,7 @@ def _read_values(
     return place_labels(listed, "values", path, count, source.path, rows, limit), stated
 
 
-def _whole_count(source: Source, wanted: Wanted) -> int:
+def _whole_count(source: Source, wanted: ReadRequest) -> int:
     """The count beyond any limit, which hides the one sign of a missing label: that its file is short."""
     if Path(source.path).is_file():
         with suppress(InputError):  # What lies beyond the limit need not be sound.
@@ -186,7 +186,9 @@ def _verified(data: Dataset, source: Source, labels_path: FilePath) -> Dataset:
     return replace(data, unit=energy_unit(data.unit), length_unit="Angstrom")
 
 
-def _geometries(source: Source, length_unit: str | None, like: Molecule | None, limit: int | None) -> Dataset:
+def _geometries(
+    source: Source, length_unit: str | None, like: ReferenceMolecule | None, limit: int | None
+) -> Dataset:
     """Geometries in Angstrom and in one order of atoms."""
     count = source.earlier + len(source.xyz)
     if source.last and limit is not None and count < limit:

@@ -36,20 +36,20 @@ _CROSSTALK = 0.03  # the share of the other springs' energy that may pass for th
 _GROSS, _WRONG = 30.0, 4.0  # labels this many usual deviations off are left out: before and after a fit
 
 
-class Ratio(NamedTuple):
-    """The data's stiffness over the usual one, if the labels are in eV: `value` ± `doubt`."""
+class StiffnessRatio(NamedTuple):
+    """The data's stiffness over the usual one, if the labels are in eV: `value` ± `uncertainty`."""
 
     value: float = 0.0
-    doubt: float = math.inf
+    uncertainty: float = math.inf
 
     def between(self, factor: float = 1.0) -> tuple[float, float]:
         """The least and the most that it can be, if one unit of the labels is `factor` eV."""
-        return (self.value - self.doubt) * factor, (abs(self.value) + self.doubt) * factor
+        return (self.value - self.uncertainty) * factor, (abs(self.value) + self.uncertainty) * factor
 
     @property
     def measured(self) -> bool:
         """Whether the data fix it to within a factor of about two."""
-        return self.doubt < self.value / 2
+        return self.uncertainty < self.value / 2
 
 
 class Stiffness(NamedTuple):
@@ -59,9 +59,9 @@ class Stiffness(NamedTuple):
     ones, over the most that any molecule would allow.
     """
 
-    bonds: Ratio = Ratio()
-    bends: Ratio = Ratio()
-    contacts: Ratio = Ratio()
+    bonds: StiffnessRatio = StiffnessRatio()
+    bends: StiffnessRatio = StiffnessRatio()
+    contacts: StiffnessRatio = StiffnessRatio()
     rise: float = 0.0
 
 
@@ -98,7 +98,7 @@ def stiffness_from_energies(numbers: np.ndarray, xyz: np.ndarray, energies: np.n
     bonds, bends, contacts = _regress(labels, kinds, motions, weights)
     if np.ptp(kinds[:, :2], axis=0).max() < _CROSSTALK * np.ptp(kinds[:, 2]):
         # In a relaxed scan, bonds and bends merely follow the torsion, and would share its coefficient.
-        bonds = bends = Ratio()
+        bonds = bends = StiffnessRatio()
         (contacts,) = _regress(labels, kinds[:, 2:], motions, weights)
     rise = energies[rows[len(rows) // 2]] - energies[rows[len(rows) // 20 + 1]]
     strained = np.sort((strains * springs.binding).sum(axis=1))
@@ -129,7 +129,9 @@ def stiffness_from_gradients(numbers: np.ndarray, xyz: np.ndarray, gradients: np
     if slopes.std() ** 2 < _CROSSTALK * springs.strains[near].mean(axis=0).max() * springs.constants.max():
         return Stiffness()
     (bonds,) = _regress(labels, slopes[:, None], np.empty((len(labels), 0)), np.ones(len(labels)))
-    return Stiffness(Ratio(abs(bonds.value), bonds.doubt))  # Forces in place of gradients are as stiff.
+    return Stiffness(
+        StiffnessRatio(abs(bonds.value), bonds.uncertainty)
+    )  # Forces in place of gradients are as stiff.
 
 
 def _sample(rows: np.ndarray, atoms: int) -> np.ndarray:
@@ -182,13 +184,15 @@ def _principal_motions(displacements: np.ndarray, atoms: int) -> np.ndarray:
     return motions[:, : min(sampled, max(3 * atoms - 6, 1), (len(motions) - 1) // 2)]
 
 
-def _regress(labels: np.ndarray, springs: np.ndarray, linear: np.ndarray, weights: np.ndarray) -> list[Ratio]:
+def _regress(
+    labels: np.ndarray, springs: np.ndarray, linear: np.ndarray, weights: np.ndarray
+) -> list[StiffnessRatio]:
     """The coefficient of each column of `springs`, in a weighted fit that also has the `linear` columns."""
     sizes = np.ptp(springs, axis=0)
     moved = np.flatnonzero(sizes > 1e-6 * sizes.max())
     design = np.column_stack([springs[:, moved] / sizes[moved], linear, np.ones(len(labels))])
     design, labels = design * (weights / weights.max())[:, None], labels * weights / weights.max()
-    ratios, spare = [Ratio()] * len(sizes), len(labels) - design.shape[1]
+    ratios, spare = [StiffnessRatio()] * len(sizes), len(labels) - design.shape[1]
     if not len(moved) or spare < 2:
         return ratios
     kept = np.ones(len(labels), bool)
@@ -204,6 +208,6 @@ def _regress(labels: np.ndarray, springs: np.ndarray, linear: np.ndarray, weight
     signal = np.std(labels[kept] - design[kept, len(moved) :] @ coefficients[len(moved) :])
     noise = math.hypot(_STANDARD_ERRORS * math.sqrt(variance), _CROSSTALK * signal * math.sqrt(kept.sum()))
     for place, column in enumerate(moved):
-        doubt = noise * math.sqrt(abs(inverse[place, place]))
-        ratios[column] = Ratio(coefficients[place] / sizes[column], doubt / sizes[column])
+        uncertainty = noise * math.sqrt(abs(inverse[place, place]))
+        ratios[column] = StiffnessRatio(coefficients[place] / sizes[column], uncertainty / sizes[column])
     return ratios

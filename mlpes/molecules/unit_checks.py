@@ -30,7 +30,7 @@ _TOTAL_TOLERANCE = 0.04  # for small basis sets, and for relativity up to iodine
 _LEAST_TOTAL = 10.0  # hartree; the estimate is too rough for a few hydrogen atoms
 
 
-class _Verdict(NamedTuple):
+class _UnitCheck(NamedTuple):
     """The `conflict` between the data and a unit, if any, and the unit that is `likely` instead."""
 
     confirmed: bool
@@ -90,23 +90,25 @@ def prefers_unit(data: Dataset, other: str) -> bool:
     return not _judge(data, energy_unit(data.unit)).conflict and bool(_judge(data, other).conflict)
 
 
-def _judge(data: Dataset, unit: str) -> _Verdict:
+def _judge(data: Dataset, unit: str) -> _UnitCheck:
     numbers, xyz = np.asarray(data.numbers), np.asarray(data.xyz, float)
     energies = np.full(len(xyz), np.nan) if data.energies is None else np.asarray(data.energies, float)
     labelled = len(xyz) if data.energies is None else np.isfinite(energies).sum()
     if labelled < FEWEST_POINTS or len(numbers) < 2:
-        return _Verdict(confirmed=True)  # Too little to fit a surface to.
+        return _UnitCheck(confirmed=True)  # Too little to fit a surface to.
     stiffness, total = stiffness_from_energies(numbers, xyz, energies), _unit_of_total(numbers, energies)
     # Other energies may equal a total by chance, so it counts only if the stiffness roughly agrees.
     if total is not None and not _too_stiff(stiffness, conversion(total, "eV") / 3):
         if total == unit:
-            return _Verdict(confirmed=True)
+            return _UnitCheck(confirmed=True)
         if not _too_soft(stiffness, total):
-            return _Verdict(False, f"the values are the molecule's total energy in {total}", total)
+            return _UnitCheck(False, f"the values are the molecule's total energy in {total}", total)
     if data.gradients is not None and not stiffness.bonds.measured:
         bonds = stiffness_from_gradients(numbers, xyz, np.asarray(data.gradients, float)).bonds
         # Gradients that disagree with the energies have a wrong unit of their own, which `fit` names.
-        agree = abs(bonds.value - stiffness.bonds.value) < 2 * (stiffness.bonds.doubt + bonds.doubt)
+        agree = abs(bonds.value - stiffness.bonds.value) < 2 * (
+            stiffness.bonds.uncertainty + bonds.uncertainty
+        )
         stiffness = stiffness._replace(bonds=bonds) if bonds.measured and agree else stiffness
     factor = conversion(unit, "eV")
     too_stiff = _too_stiff(stiffness, factor)
@@ -115,12 +117,12 @@ def _judge(data: Dataset, unit: str) -> _Verdict:
         conflict += "" if too_stiff else ", unless they are differences between two methods"
         if too_stiff and stiffness.bonds.measured:
             conflict += f" (the bonds would be {stiffness.bonds.value * factor:.2g} times as stiff as usual)"
-        return _Verdict(False, conflict, _likely_unit(stiffness, unit))
+        return _UnitCheck(False, conflict, _likely_unit(stiffness, unit))
     upper = min(stiffness.bonds.between(factor)[1], stiffness.bends.between(factor)[1])
     stiff_enough = stiffness.bonds.between(factor)[0] > _SOFTEST_BONDS or stiffness.bends.between(factor)[
         0
     ] > _STIFFEST_BENDS / conversion("hartree", "eV")
-    return _Verdict(upper < _CONFIRMED_BELOW and (unit == "hartree" or stiff_enough))
+    return _UnitCheck(upper < _CONFIRMED_BELOW and (unit == "hartree" or stiff_enough))
 
 
 def _too_stiff(stiffness: Stiffness, factor: float) -> bool:
@@ -145,7 +147,7 @@ def _too_soft(stiffness: Stiffness, unit: str) -> bool:
 def _likely_unit(stiffness: Stiffness, wrong: str) -> str:
     """The unit that gives bonds their usual stiffness, or else the largest one that nothing contradicts."""
     factors = {unit: conversion(unit, "eV") for unit in _COMMON_UNITS if unit != wrong}
-    if stiffness.bonds.doubt < stiffness.bonds.value:
+    if stiffness.bonds.uncertainty < stiffness.bonds.value:
         return min(factors, key=lambda unit: abs(math.log(stiffness.bonds.value * factors[unit])))
     return next((unit for unit, factor in factors.items() if not _too_stiff(stiffness, factor)), "cm-1")
 

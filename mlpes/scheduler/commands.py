@@ -17,7 +17,7 @@ from mlpes.scheduler.work import Batch, Engine, Performer, Work
 
 
 @dataclass(frozen=True)
-class Finished:
+class CommandResults:
     """By task name: the `seconds` that each success took, and the reason for each of the `failures`.
 
     `skipped` names the successes of earlier runs, which this one `reused`.
@@ -55,7 +55,7 @@ def run_commands(
     packing: str = "auto",
     retry_failed: bool = False,
     rerun: Collection[str] = (),
-) -> Finished:
+) -> CommandResults:
     """Run each task's command once. `work_dir` remembers the finished ones and keeps their output in `logs`.
 
     `engine` is `Local()` by default, or `Slurm(...)`. The tasks named in `rerun` run again even if they
@@ -73,7 +73,7 @@ def run_commands(
     failures = {name: record["failure"] for name, record in records.items() if "failure" in record}
     seconds = {name: record["seconds"] for name, record in records.items() if name not in failures}
     skipped = [name for name in seconds if name not in ran]
-    return Finished(seconds, failures, len(seconds) - len(skipped), len(skipped), skipped)
+    return CommandResults(seconds, failures, len(seconds) - len(skipped), len(skipped), skipped)
 
 
 def build(settings: dict[str, Any]) -> Performer:

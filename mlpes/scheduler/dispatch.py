@@ -6,7 +6,7 @@ import numpy as np
 
 from mlpes.scheduler.estimates import Estimates, believed
 from mlpes.scheduler.plan import Cluster, Plan
-from mlpes.scheduler.shelf import Shelf
+from mlpes.scheduler.sorted_tasks import SortedTasks
 
 _WORTH_TRYING = 2 / 3
 _PRIOR_RUNS = 20  # short runs finish first, so the first few say little about the node
@@ -19,7 +19,7 @@ class LongestFirst:
     """
 
     def __init__(self, estimates: Estimates, cluster: Cluster):
-        self._shelf = Shelf(self.sizes(estimates))
+        self._waiting = SortedTasks(self.sizes(estimates))
         self._limit = cluster.time_limit or math.inf
         self._slots = cluster.slots
         self._first_tasks: set[int | None] = set()
@@ -31,15 +31,15 @@ class LongestFirst:
 
     def take(self, elapsed: float) -> int | None:
         """The task to start `elapsed` seconds into the job, or None if the core should stay free."""
-        if not self._shelf or elapsed >= self._limit:
+        if not self._waiting or elapsed >= self._limit:
             return None
         if len(self._first_tasks) < self._slots or self._limit == math.inf:
-            task = self._shelf.largest()
+            task = self._waiting.largest()
             self._first_tasks.add(task)
         else:
             task = self._choose(elapsed)
         if task is not None:
-            self._shelf.remove(task)
+            self._waiting.remove(task)
         return task
 
     def finish(self, task: int, seconds: float | None) -> None:
@@ -48,7 +48,7 @@ class LongestFirst:
             self._first_tasks.discard(task)
 
     def _choose(self, elapsed: float) -> int | None:
-        return self._shelf.largest(self._limit - elapsed)
+        return self._waiting.largest(self._limit - elapsed)
 
 
 class Cautious(LongestFirst):
@@ -76,9 +76,9 @@ class Cautious(LongestFirst):
 
     def _choose(self, elapsed: float) -> int | None:
         left = (self._limit - elapsed) / math.exp(max(self._log_slowness, 0))
-        task = self._shelf.largest(left)
-        if task is None and self._probable[self._shelf.smallest()] <= left:
-            return self._shelf.smallest()
+        task = self._waiting.largest(left)
+        if task is None and self._probable[self._waiting.smallest()] <= left:
+            return self._waiting.smallest()
         return task
 
 

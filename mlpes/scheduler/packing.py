@@ -12,7 +12,7 @@ from mlpes.runtime.errors import InputError
 from mlpes.scheduler.dispatch import RULES
 from mlpes.scheduler.estimates import Estimates, believed, stated
 from mlpes.scheduler.plan import METHODS, Cluster, Plan, Task
-from mlpes.scheduler.shelf import Shelf
+from mlpes.scheduler.sorted_tasks import SortedTasks
 
 _DAY = 86400.0
 _USUAL_SLACK = 1.08  # the time that jobs offer over the work that they get done
@@ -105,18 +105,18 @@ def assign(estimates: Estimates, cluster: Cluster, method: str) -> tuple[list[np
 def _first_fit(times: np.ndarray, margins: np.ndarray, usable: float) -> list[list[int]]:
     """First-fit decreasing onto single cores. The margins of the tasks on a core add in quadrature."""
     order = np.argsort(-(times + margins), kind="stable")  # so that the loop walks through memory in order
-    shelf, task_of = Shelf((times + margins)[order]), order.tolist()
+    unplaced, task_of = SortedTasks((times + margins)[order]), order.tolist()
     time_of, margin_of = times[order].tolist(), margins[order].tolist()
     lanes = []
-    while shelf:
+    while unplaced:
         lane, load, variance = [], 0.0, 0.0
-        task = shelf.largest()
+        task = unplaced.largest()
         while task is not None:
-            shelf.remove(task)
+            unplaced.remove(task)
             lane.append(task_of[task])
             load += time_of[task]
             variance += margin_of[task] ** 2
-            task = shelf.largest(usable - load - math.sqrt(variance))
+            task = unplaced.largest(usable - load - math.sqrt(variance))
         lanes.append(lane)
     return lanes
 

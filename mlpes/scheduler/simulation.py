@@ -23,7 +23,7 @@ _LARGE_OVERHEAD = 0.25  # Well-sized jobs on real timings lose a tenth or less.
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ClusterUsage:
     """The core seconds `charged` and those of `useful` work, the seconds until all is done, and the jobs."""
 
     charged: float
@@ -44,7 +44,7 @@ def simulate(
     method: str = "auto",
     shuffles: int = 100,
     seed: int = 0,
-) -> Outcome:
+) -> ClusterUsage:
     """Run the tasks by one of `SCHEDULES`. The packed ones see only predictions and finished runs.
 
     "array" sends one task to each core of a job. "steps" is one job over all allocations, whose free cores
@@ -71,7 +71,7 @@ def simulate(
     return _mean([(_job_array if method == "array" else _job_steps)(times, cluster) for times in orders])
 
 
-def forecast(plan: Plan, draws: int = 5, seed: int = 0) -> Outcome:
+def forecast(plan: Plan, draws: int = 5, seed: int = 0) -> ClusterUsage:
     """The mean outcome of a plan, with real times drawn from its predictions."""
     estimates = believed(plan, [plan.tasks[index] for indices in plan.bins for index in indices])
     if not len(estimates):
@@ -81,7 +81,7 @@ def forecast(plan: Plan, draws: int = 5, seed: int = 0) -> Outcome:
     return _mean([_packed(estimates, real, plan.cluster, plan.method) for real in times])
 
 
-def better_size(plan: Plan, outcome: Outcome, seed: int = 0) -> tuple[Cluster, Outcome] | None:
+def better_size(plan: Plan, outcome: ClusterUsage, seed: int = 0) -> tuple[Cluster, ClusterUsage] | None:
     """Smaller jobs and their forecast, if the plan's `outcome` has a large overhead that they would halve.
 
     Cores idle where a job has more of them than its memory or its tasks can keep busy. The size is halved
@@ -112,8 +112,8 @@ def _joined(cluster: Cluster, nodes: int) -> Cluster:
     return replace(cluster, cores=cluster.cores * nodes, memory=1, node_memory=cluster.slots * nodes)
 
 
-def _mean(outcomes: list[Outcome]) -> Outcome:
-    return Outcome(*np.mean([astuple(outcome) for outcome in outcomes], axis=0).tolist())
+def _mean(outcomes: list[ClusterUsage]) -> ClusterUsage:
+    return ClusterUsage(*np.mean([astuple(outcome) for outcome in outcomes], axis=0).tolist())
 
 
 def _run_job(rule: Order, real: list[float], cluster: Cluster) -> tuple[float, list[int], dict[int, float]]:
@@ -134,22 +134,22 @@ def _run_job(rule: Order, real: list[float], cluster: Cluster) -> tuple[float, l
         finished.append(task)
 
 
-def _job_array(real: np.ndarray, cluster: Cluster) -> Outcome:
+def _job_array(real: np.ndarray, cluster: Cluster) -> ClusterUsage:
     lengths = np.maximum.reduceat(real, np.arange(0, len(real), cluster.slots)) + cluster.startup
     slots = [0.0] * min(cluster.allocations or len(lengths), len(lengths))
     for length in lengths.tolist():
         heapq.heapreplace(slots, slots[0] + cluster.queue + length)
-    return Outcome(lengths.sum() * cluster.cores, real.sum() * cluster.threads, max(slots), len(lengths))
+    return ClusterUsage(lengths.sum() * cluster.cores, real.sum() * cluster.threads, max(slots), len(lengths))
 
 
-def _job_steps(real: np.ndarray, cluster: Cluster) -> Outcome:
+def _job_steps(real: np.ndarray, cluster: Cluster) -> ClusterUsage:
     rule, times, lengths = FileOrder(len(real)), real.tolist(), []
     while rule.waiting:
         length, _, killed = _run_job(rule, times, cluster)
         rule.waiting.extendleft(sorted(killed, reverse=True))
         lengths.append(length)
     total = sum(lengths)
-    return Outcome(
+    return ClusterUsage(
         total * cluster.cores,
         real.sum() * cluster.threads,
         total + len(lengths) * cluster.queue,
@@ -157,7 +157,7 @@ def _job_steps(real: np.ndarray, cluster: Cluster) -> Outcome:
     )
 
 
-def _packed(estimates: Estimates, real: np.ndarray, cluster: Cluster, method: str) -> Outcome:
+def _packed(estimates: Estimates, real: np.ndarray, cluster: Cluster, method: str) -> ClusterUsage:
     """Rounds of jobs as the runner submits them: what one round leaves is packed again for the next."""
     estimates = replace(estimates, at_least=estimates.at_least.copy())
     done = np.zeros(len(real), bool)
@@ -179,4 +179,4 @@ def _packed(estimates: Estimates, real: np.ndarray, cluster: Cluster, method: st
         charged += sum(lengths) * cluster.cores
         clock += cluster.queue + max(lengths)
         jobs += len(lengths)
-    return Outcome(charged, float(real.sum()) * cluster.threads, float(clock), jobs)
+    return ClusterUsage(charged, float(real.sum()) * cluster.threads, float(clock), jobs)

@@ -66,7 +66,7 @@ def optimise_within(
 
 
 @dataclass(frozen=True)
-class Optimisation:
+class TimedOptimisation:
     """The real seconds of each step, the predictions for them, and the seconds that a restart takes."""
 
     steps: Sequence[float]
@@ -91,7 +91,10 @@ class Restarts:
 
 
 def simulate_restarts(
-    optimisations: Sequence[Optimisation], cluster: Cluster, policy: str = "auto", long_limit: float = 86400.0
+    optimisations: Sequence[TimedOptimisation],
+    cluster: Cluster,
+    policy: str = "auto",
+    long_limit: float = 86400.0,
 ) -> Restarts:
     """Run each optimisation as a chain of single-core jobs, which lose the step that the limit cuts off.
 
@@ -111,7 +114,9 @@ def simulate_restarts(
     return Restarts(sum(length for length, _ in jobs), useful, len(jobs), sum(long for _, long in jobs))
 
 
-def _chain(run: Optimisation, cluster: Cluster, policy: str, long_limit: float) -> list[tuple[float, bool]]:
+def _chain(
+    run: TimedOptimisation, cluster: Cluster, policy: str, long_limit: float
+) -> list[tuple[float, bool]]:
     """The length of each job, and whether it was in the long queue."""
     rule, short_limit = StopRule(run.first, run.later), cluster.time_limit or math.inf
     done, kills, jobs = rule.measured, 0, []

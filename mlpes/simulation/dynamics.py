@@ -39,7 +39,7 @@ class NoseHoover:
 
 
 @dataclass(frozen=True, eq=False)
-class Stretch:
+class TrajectorySegment:
     """Consecutive frames of a trajectory. Energies and gradients are in the surface's unit."""
 
     times: np.ndarray
@@ -51,7 +51,7 @@ class Stretch:
     temperatures: np.ndarray
 
 
-class _Molecule(Atoms):
+class _FreeMolecule(Atoms):
     """Atoms whose thermostat is told that translation and rotation take no share of the heat."""
 
     def get_number_of_degrees_of_freedom(self) -> int:
@@ -87,13 +87,13 @@ def run_dynamics(
     masses: Masses | None = None,
     stride: int = 1,
     seed: int = 0,
-) -> Iterator[Stretch]:
-    """Yield every `stride`th step from t = 0, in stretches, so that a long run needs no more memory."""
+) -> Iterator[TrajectorySegment]:
+    """Yield every `stride`th step from t = 0, in segments, so that a long run needs no more memory."""
     from mlpes.surface.calculator import Calculator
 
     surface.require_whole("dynamics")
     masses = atom_masses(surface.numbers, masses)
-    atoms = _Molecule(surface.numbers, xyz, masses=masses, calculator=Calculator(surface))
+    atoms = _FreeMolecule(surface.numbers, xyz, masses=masses, calculator=Calculator(surface))
     if isinstance(thermostat, NoseHoover):
         velocities = without_drift(xyz, velocities, masses)
     atoms.set_velocities(velocities / units.fs)
@@ -113,7 +113,7 @@ def run_dynamics(
                 frames.append((step * time_step, *state, atoms.get_potential_energy()))
             if step % _STEPS_AT_ONCE == _STEPS_AT_ONCE - 1 or step == steps:
                 if frames:
-                    yield _stretch(frames, masses, freedom, conversion("eV", surface.unit))
+                    yield _segment(frames, masses, freedom, conversion("eV", surface.unit))
                 if not abs(atoms.get_total_energy() - start) < allowed:
                     raise _blown_up(step * time_step)
                 frames = []
@@ -148,11 +148,11 @@ def _integrator(atoms: Atoms, time_step: float, thermostat: Andersen | NoseHoove
     )
 
 
-def _stretch(frames: list[tuple], masses: np.ndarray, freedom: int, to_unit: float) -> Stretch:
+def _segment(frames: list[tuple], masses: np.ndarray, freedom: int, to_unit: float) -> TrajectorySegment:
     times, xyz, velocities, forces, potential = map(np.array, zip(*frames))
     kinetic = 0.5 * np.einsum("a,nax->n", masses, velocities**2)
     temperatures = 2 * kinetic / (freedom * units.kB)
-    return Stretch(
+    return TrajectorySegment(
         times,
         xyz,
         velocities * units.fs,

@@ -15,7 +15,8 @@ import numpy as np
 from mlpes.descriptors.classic import pair_columns
 from mlpes.descriptors.coordinates import Coordinates
 from mlpes.descriptors.descriptor import Descriptor
-from mlpes.descriptors.formula import LOG, Value
+from mlpes.descriptors.formula import Value
+from mlpes.descriptors.operations import LOG
 from mlpes.krr.expansion import Expansion
 from mlpes.krr.kernels import Kernel
 from mlpes.krr.neighbours import neighbour_distances

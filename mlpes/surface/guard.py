@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from mlpes.descriptors.coordinates import Coordinates
-from mlpes.descriptors.formula import LOG, SMOOTH_STEP, SOFT_PLUS, Formula, Value, Writer
+from mlpes.descriptors.formula import Formula, Value, Writer
+from mlpes.descriptors.operations import LOG, SMOOTH_STEP, SOFT_PLUS
 from mlpes.krr.expansion import Expansion
 from mlpes.surface.coverage import SOFTNESS, Coverage, density_at
 

@@ -11,7 +11,7 @@ from mlpes.scheduler.dispatch import Dispatcher
 from mlpes.scheduler.packing import pack, replan
 from mlpes.scheduler.plan import Cluster, Task
 from mlpes.scheduler.simulation import SCHEDULES, forecast, simulate
-from mlpes.scheduler.stopping import Optimisation, StopRule, optimise_within, simulate_restarts
+from mlpes.scheduler.stopping import StopRule, TimedOptimisation, optimise_within, simulate_restarts
 
 
 def tasks_of(times):
@@ -101,13 +101,16 @@ def test_published_rows(shared_data, name, cores, allocations, hours, steps, arr
 
 
 def test_restart_policies_by_hand():
-    runs, cluster = [Optimisation([50, 30, 30, 30], 50, 30, restart=2)], Cluster(time_limit=100, startup=5)
+    runs, cluster = (
+        [TimedOptimisation([50, 30, 30, 30], 50, 30, restart=2)],
+        Cluster(time_limit=100, startup=5),
+    )
     killed, stopped = (simulate_restarts(runs, cluster, policy) for policy in ("killed", "predicted"))
     assert (killed.charged, stopped.charged, stopped.jobs) == (100 + 67, 85 + 67, 2)
 
 
 def test_a_step_beyond_the_limit_moves_to_the_long_queue():
-    runs, cluster = [Optimisation([150], 50, 50)], Cluster(time_limit=100, startup=0)
+    runs, cluster = [TimedOptimisation([150], 50, 50)], Cluster(time_limit=100, startup=0)
     assert simulate_restarts(runs, cluster, "killed").charged == 100 + 100 + 150
     assert simulate_restarts(runs, cluster, "auto").charged == 100 + 150
     with pytest.raises(InputError, match="fits no job"):

@@ -15,7 +15,7 @@ from mlpes.cli.declare import (
     Example,
     Group,
     Keyword,
-    Task,
+    ProgramTask,
     choice,
     listed,
 )
@@ -90,7 +90,7 @@ CONTROL = Group(
 _SOME_METHOD = "method|calculator|template|program"
 
 TASKS = (
-    Task(
+    ProgramTask(
         "campaign",
         "From one geometry to vibrational levels, as a YAML file describes. The same as mlpes FILE.yaml.",
         "campaign:campaign",
@@ -99,7 +99,7 @@ TASKS = (
         subject="campaignFile",
         opens=(".yaml", ".yml"),
     ),
-    Task(
+    ProgramTask(
         "makeGrid",
         "Optimise a rough geometry at a cheap level, and draw an energy-weighted grid about it.",
         "labelling:make_grid",
@@ -116,7 +116,7 @@ TASKS = (
         ),
         required=("XYZfile", _SOME_METHOD),
     ),
-    Task(
+    ProgramTask(
         "label",
         "Compute the energies of geometries with PySCF, an ASE calculator or an external program.",
         "labelling:label",
@@ -146,7 +146,7 @@ TASKS = (
         ),
         required=("XYZfile", _SOME_METHOD),
     ),
-    Task(
+    ProgramTask(
         "runJobs",
         "Run shell commands by their predicted times, here or on Slurm, each of them once.",
         "jobs:run_jobs",

@@ -16,7 +16,7 @@ from mlpes.cli.declare import (
     Group,
     Keyword,
     Kind,
-    Task,
+    ProgramTask,
     choice,
     either,
     listed,
@@ -90,7 +90,7 @@ _CLUSTER = Group(
 )
 
 TASKS = (
-    Task(
+    ProgramTask(
         "createCostModel",
         "Learn what a calculation costs from timed molecules. useMLmodel predicts with the result.",
         "cost:create_cost_model",
@@ -102,7 +102,7 @@ TASKS = (
         ),
         required=("XYZfile", "MLmodelOut"),
     ),
-    Task(
+    ProgramTask(
         "analyzeCost",
         "Learning curves of cost models, and with plotOut the kernel's principal components.",
         "cost:analyze_cost",
@@ -119,7 +119,7 @@ TASKS = (
         ),
         required=("XYZfile",),
     ),
-    Task(
+    ProgramTask(
         "pack",
         "Pack tasks into jobs by predicted time, recommend a time limit, and write a plan for runJobs.",
         "scheduling:pack_tasks",
@@ -139,7 +139,7 @@ TASKS = (
         ),
         required=("tasksIn|MLmodelIn",),
     ),
-    Task(
+    ProgramTask(
         "simulate",
         "Compare job arrays, job steps and packing in simulation: CPU overhead and time to solution.",
         "scheduling:simulate_cluster",
@@ -159,7 +159,7 @@ TASKS = (
         ),
         required=("tasksIn|MLmodelIn",),
     ),
-    Task(
+    ProgramTask(
         "simulateRestarts",
         "Compare running optimisations until killed with stopping when the next step will not fit.",
         "scheduling:simulate_optimisations",

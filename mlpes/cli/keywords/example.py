@@ -1,9 +1,9 @@
 """The task that writes ready inputs."""
 
-from mlpes.cli.declare import TEXT, Keyword, Task
+from mlpes.cli.declare import TEXT, Keyword, ProgramTask
 
 TASKS = (
-    Task(
+    ProgramTask(
         "example",
         "`example NAME` writes a ready input and its data into the current folder.",
         "example:write_example",

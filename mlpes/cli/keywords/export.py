@@ -1,6 +1,6 @@
 """Keywords of the export to C and Fortran."""
 
-from mlpes.cli.declare import OUTPUT, TEXT, Keyword, Task, restricted
+from mlpes.cli.declare import OUTPUT, TEXT, Keyword, ProgramTask, restricted
 from mlpes.cli.keywords.common import MODEL_IN
 
 _SOURCE = restricted(
@@ -8,7 +8,7 @@ _SOURCE = restricted(
 )
 
 TASKS = (
-    Task(
+    ProgramTask(
         "exportModel",
         "Write a surface as one C or Fortran 90 file, with energy and gradient.",
         "export:export",

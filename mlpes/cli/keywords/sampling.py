@@ -1,6 +1,6 @@
 """Keywords and tasks that choose points."""
 
-from mlpes.cli.declare import COUNT, FLAG, INPUT, OUTPUT, TEXT, Group, Keyword, Task, choice
+from mlpes.cli.declare import COUNT, FLAG, INPUT, OUTPUT, TEXT, Group, Keyword, ProgramTask, choice
 from mlpes.cli.keywords.data import N_USE, POINTS, X_FILE, X_OUT
 from mlpes.cli.keywords.model import DESCRIPTOR, KERNEL_CHOICE, SEVERAL, SIZE, SYMMETRY
 
@@ -65,7 +65,7 @@ FOLDS = Group(
 )
 
 TASKS = (
-    Task(
+    ProgramTask(
         "sample",
         "Choose the points to label, from the structures alone.",
         "sampling:choose_points",
@@ -87,14 +87,14 @@ TASKS = (
         ),
         required=("XYZfile|XfileIn",),
     ),
-    Task(
+    ProgramTask(
         "slice",
         "Cut vectors into shells round the equilibrium, in folders slice1, slice2 and so on.",
         "slices:cut_slices",
         keywords=(X_FILE, _CENTRE, _SLICES, N_USE),
         required=("XfileIn",),
     ),
-    Task(
+    ProgramTask(
         "sampleFromSlices",
         "Choose an equal share of points in each slice.",
         "slices:sample_slices",
@@ -106,7 +106,7 @@ TASKS = (
         ),
         required=("Ntrain",),
     ),
-    Task(
+    ProgramTask(
         "mergeSlices",
         "Join the slices' points into itrain.dat, isubtrain.dat, ivalidate.dat and itest.dat.",
         "slices:merge_slices",

@@ -14,7 +14,7 @@ from mlpes.cli.declare import (
     TEXT,
     Group,
     Keyword,
-    Task,
+    ProgramTask,
     choice,
     listed,
 )
@@ -105,28 +105,28 @@ _DYNAMICS = (
 )
 
 TASKS = (
-    Task(
+    ProgramTask(
         "geomopt",
         "Optimise geometries to a minimum.",
         "simulation:find_minima",
         (MODEL_IN, XYZ_UNIT, _OPTIMISATION, _FREQUENCIES),
         ("MLmodelIn", "XYZfile"),
     ),
-    Task(
+    ProgramTask(
         "ts",
         "Optimise geometries to a transition state.",
         "simulation:find_transition_states",
         (MODEL_IN, XYZ_UNIT, _OPTIMISATION, _FREQUENCIES),
         ("MLmodelIn", "XYZfile"),
     ),
-    Task(
+    ProgramTask(
         "freq",
         "Compute harmonic frequencies and thermochemistry.",
         "simulation:frequencies",
         (MODEL_IN, XYZ_FILE, XYZ_UNIT, _FREQUENCIES),
         ("MLmodelIn", "XYZfile"),
     ),
-    Task(
+    ProgramTask(
         "MD",
         "Run molecular dynamics at constant energy or temperature.",
         "dynamics:dynamics",

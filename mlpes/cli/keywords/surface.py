@@ -2,7 +2,17 @@
 
 from dataclasses import replace
 
-from mlpes.cli.declare import COUNT, FLAG, FOLDER, INPUT, INPUT_OR_FOLDER, Example, Keyword, Task, listed
+from mlpes.cli.declare import (
+    COUNT,
+    FLAG,
+    FOLDER,
+    INPUT,
+    INPUT_OR_FOLDER,
+    Example,
+    Keyword,
+    ProgramTask,
+    listed,
+)
 from mlpes.cli.keywords.common import MODEL_IN, MODEL_OUT, XYZ_FILE, XYZ_UNIT, Y_FILE, Y_KEY, Y_UNIT
 from mlpes.cli.keywords.data import (
     BASELINES,
@@ -37,14 +47,14 @@ _TRAINING = (
 )
 
 TASKS = (
-    Task(
+    ProgramTask(
         "createMLmodel",
         "Train a model, on all points unless Ntrain or iTrainIn says otherwise, and report its errors.",
         "training:create_model",
         keywords=_TRAINING,
         required=("MLmodelOut|selfCorrect", "XYZfile|XfileIn"),
     ),
-    Task(
+    ProgramTask(
         "useMLmodel",
         "Predict with a saved model. Given labels too, report its errors.",
         "prediction:use_model",
@@ -65,14 +75,14 @@ TASKS = (
         ),
         required=("MLmodelIn|selfCorrect", "XYZfile|XfileIn"),
     ),
-    Task(
+    ProgramTask(
         "estAccMLmodel",
         "Train on some points (80 % by default) and report the errors on the others.",
         "training:estimate_accuracy",
         keywords=(replace(MODEL_IN, help="Test this model instead of training one."), *_TRAINING),
         required=("XYZfile|XfileIn",),
     ),
-    Task(
+    ProgramTask(
         "learningCurve",
         "Test errors for several sizes of the training set. A rerun skips what is finished.",
         "learning_curve:learning_curve",
@@ -87,7 +97,7 @@ TASKS = (
         ),
         required=("XYZfile|XfileIn",),
     ),
-    Task(
+    ProgramTask(
         "analyze",
         "Report the errors of saved estimates.",
         "analysis:analyze",
@@ -103,7 +113,7 @@ TASKS = (
         ),
         required=("YestFile|YgradXYZestFile",),
     ),
-    Task(
+    ProgramTask(
         "XYZ2X",
         "Write a classic descriptor of each geometry.",
         "descriptors:write_descriptors",

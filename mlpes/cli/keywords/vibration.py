@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from mlpes.cli.declare import FLAG, INPUT, MASSES, OUTPUT, POSITIVE, TEXT, Group, Keyword, Task
+from mlpes.cli.declare import FLAG, INPUT, MASSES, OUTPUT, POSITIVE, TEXT, Group, Keyword, ProgramTask
 from mlpes.cli.keywords.common import MODEL_IN, XYZ_FILE, XYZ_UNIT, Y_FILE, Y_KEY, Y_UNIT
 
 LEVELS = Group(
@@ -47,14 +47,14 @@ _GRID = (
 )
 
 TASKS = (
-    Task(
+    ProgramTask(
         "vibLevels",
         "Compute variational vibrational levels (J = 0) of two to five atoms.",
         "vibration:vib_levels",
         (MODEL_IN, LEVELS, *_COMPARISON),
         ("MLmodelIn",),
     ),
-    Task(
+    ProgramTask(
         "completeGrid",
         "Write a grid with computed energies where they exist and predicted ones elsewhere.",
         "completed_grid:write_completed_grid",

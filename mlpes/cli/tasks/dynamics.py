@@ -17,7 +17,7 @@ from mlpes.molecules.units import conversion
 from mlpes.molecules.writing import gradient_text, value_text, write_gradients, write_xyz, xyz_text
 from mlpes.runtime.errors import FitError
 from mlpes.runtime.files import atomic_write
-from mlpes.simulation.dynamics import Andersen, NoseHoover, Stretch, random_velocities, run_dynamics
+from mlpes.simulation.dynamics import Andersen, NoseHoover, TrajectorySegment, random_velocities, run_dynamics
 
 if TYPE_CHECKING:
     from mlpes.surface.model import Surface
@@ -45,10 +45,10 @@ def dynamics(run: Run) -> None:
         write_xyz(run["initXYZout"], data.numbers[order], data.xyz[:, order])
     if "initVXYZout" in run:
         write_gradients(run["initVXYZout"], velocities[None, order])
-    stretches = run_dynamics(
+    segments = run_dynamics(
         surface, data.xyz[0], velocities, run["dt"], steps, thermostat, masses, run["trajStride"], run["seed"]
     )
-    _report(run, _write(stretches, paths, surface, order), surface.unit, steps)
+    _report(run, _write(segments, paths, surface, order), surface.unit, steps)
     run.say(f"Trajectory written to {run['trajTextOut']}.{{{','.join(_ENDINGS)}}}.")
 
 
@@ -84,16 +84,16 @@ def _velocities(run: Run, data: Dataset, masses: np.ndarray) -> np.ndarray:
 
 
 def _write(
-    stretches: Iterable[Stretch], paths: dict[str, str], surface: "Surface", order: np.ndarray
+    segments: Iterable[TrajectorySegment], paths: dict[str, str], surface: "Surface", order: np.ndarray
 ) -> np.ndarray:
-    """Write the stretches, and return what the report needs. A run that is cut short keeps its frames."""
+    """Write the segments, and return what the report needs. A run that is cut short keeps its frames."""
     history, stop = [], None
     with ExitStack() as stack:
         usual = signal.signal(signal.SIGTERM, signal.default_int_handler)  # sent at a queue's time limit
         stack.callback(signal.signal, signal.SIGTERM, usual)
         streams = {ending: stack.enter_context(atomic_write(path)) for ending, path in paths.items()}
         try:
-            for part in stretches:
+            for part in segments:
                 for ending, text in _texts(part, surface, order).items():
                     streams[ending].write(text)
                 total, outside = part.potential + part.kinetic, surface.outside(part.xyz)
@@ -105,7 +105,7 @@ def _write(
     return np.concatenate(history, axis=1)
 
 
-def _texts(part: Stretch, surface: "Surface", order: np.ndarray) -> dict[str, str]:
+def _texts(part: TrajectorySegment, surface: "Surface", order: np.ndarray) -> dict[str, str]:
     """All are made before any is written, so that Ctrl-C leaves the files with the same frames."""
     comments = energy_comments(part.potential, surface.unit)
     comments = [f"{text} time={time:.10g}" for text, time in zip(comments, part.times)]

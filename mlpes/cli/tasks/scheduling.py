@@ -16,7 +16,7 @@ from mlpes.scheduler.estimates import stated
 from mlpes.scheduler.packing import pack, recommended_limit
 from mlpes.scheduler.plan import UPPER_LEVEL, Cluster, Plan, Task
 from mlpes.scheduler.simulation import SCHEDULES, better_size, drawn_times, forecast, simulate
-from mlpes.scheduler.stopping import POLICIES, Optimisation, simulate_restarts
+from mlpes.scheduler.stopping import POLICIES, TimedOptimisation, simulate_restarts
 from mlpes.scheduler.tables import fill_command, read_tasks, task_columns
 
 _TITLES = {
@@ -192,7 +192,7 @@ def simulate_optimisations(run: Run) -> None:
         times = [cost_column(columns, key, "that heading").costs() for key in ("predicted", "later")]
         predictions = np.column_stack(times)[match_rows(named, list(steps))]
     runs = [
-        Optimisation(times.tolist(), first, later, run["restartTime"])
+        TimedOptimisation(times.tolist(), first, later, run["restartTime"])
         for times, (first, later) in zip(steps.values(), predictions.tolist())
     ]
     policies = [policy for policy in POLICIES if policy != "predicted" or "tasksIn" in run]

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlpes.molecules.electrons import states_of
-from mlpes.molecules.formats.source import PERIODIC, Source, Wanted, gradient_sign, vector_name
+from mlpes.molecules.formats.source import PERIODIC, ReadRequest, Source, gradient_sign, vector_name
 from mlpes.molecules.headings import named_unit, stated_energy_unit
 from mlpes.molecules.text import to_number
 from mlpes.molecules.units import LENGTH_SPELLINGS, AssumedUnit
@@ -19,7 +19,7 @@ from mlpes.runtime.errors import InputError
 from mlpes.runtime.files import FilePath
 
 
-class _Layout(NamedTuple):
+class _ArrayNames(NamedTuple):
     """The names of an archive's arrays, and the unit that its program uses."""
 
     numbers: str
@@ -29,14 +29,14 @@ class _Layout(NamedTuple):
 
 
 _LAYOUTS = {
-    "sGDML": _Layout("z", "R", "E", "kcal/mol"),
-    "PhysNet": _Layout("Z", "R", "E", "eV"),
-    "rMD17": _Layout("nuclear_charges", "coords", "energies", "kcal/mol"),
+    "sGDML": _ArrayNames("z", "R", "E", "kcal/mol"),
+    "PhysNet": _ArrayNames("Z", "R", "E", "eV"),
+    "rMD17": _ArrayNames("nuclear_charges", "coords", "energies", "kcal/mol"),
 }
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, IndexError, TypeError, ValueError, RuntimeError)
 
 
-def read_npz(path: FilePath, wanted: Wanted, limit: int | None) -> Source:
+def read_npz(path: FilePath, wanted: ReadRequest, limit: int | None) -> Source:
     """An archive in one of `_LAYOUTS`, which `e_unit` and `r_unit` may give other units."""
     expected = ", or ".join(
         f"{name}'s {layout.numbers} and {layout.xyz}" for name, layout in _LAYOUTS.items()
@@ -56,7 +56,11 @@ def read_npz(path: FilePath, wanted: Wanted, limit: int | None) -> Source:
 
 
 def _from_arrays(
-    path: FilePath, arrays: Mapping[str, np.ndarray], layout: _Layout, wanted: Wanted, limit: int | None
+    path: FilePath,
+    arrays: Mapping[str, np.ndarray],
+    layout: _ArrayNames,
+    wanted: ReadRequest,
+    limit: int | None,
 ) -> Source:
     if "lattice" in arrays:
         raise InputError(PERIODIC, path)
@@ -103,7 +107,7 @@ def _single_charge(charges: np.ndarray, path: FilePath) -> int:
     return int(whole[0])
 
 
-def read_with_ase(path: FilePath, wanted: Wanted, limit: int | None) -> Source:
+def read_with_ase(path: FilePath, wanted: ReadRequest, limit: int | None) -> Source:
     """Any file that ASE reads, whose energies are in eV."""
     images = _images(path, limit)
     source = Source(path, np.array([a.numbers for a in images]), np.array([a.positions for a in images]))

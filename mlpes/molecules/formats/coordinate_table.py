@@ -9,13 +9,13 @@ import numpy as np
 
 from mlpes.molecules.elements import SYMBOLS, atom_names, atomic_number, isotope_masses
 from mlpes.molecules.formats.small_molecules import (
-    Atoms,
+    SmallMolecule,
     coordinate_columns,
     is_angle,
     is_length,
     parse_atoms,
 )
-from mlpes.molecules.formats.source import Source, Wanted
+from mlpes.molecules.formats.source import ReadRequest, Source
 from mlpes.molecules.formats.zmatrix import ANGLE, LENGTH, ZMatrix, find_zmatrix
 from mlpes.molecules.headings import base_name, named_unit, stated_energy_unit, unit_in_titles
 from mlpes.molecules.tables import Table, energy_columns, input_columns, read_table
@@ -32,7 +32,7 @@ _ROUNDING = 1e-3  # of a printed angle in radians, or of a distance in Angstrom
 _log = logging.getLogger("mlpes")
 
 
-class _Built(NamedTuple):
+class _TableGeometries(NamedTuple):
     """Geometries in Angstrom, the `columns` that they came from, and whether their unit was `stated`."""
 
     numbers: Sequence[int]
@@ -41,7 +41,7 @@ class _Built(NamedTuple):
     stated: bool
 
 
-def read_coordinate_table(path: FilePath, wanted: Wanted, limit: int | None) -> Source:
+def read_coordinate_table(path: FilePath, wanted: ReadRequest, limit: int | None) -> Source:
     """A table whose atoms are given by `wanted`, by its own title lines, or by a diatomic model."""
     table = read_table(path).first(limit)
     key = wanted.key if wanted.energies else None
@@ -62,7 +62,7 @@ def read_coordinate_table(path: FilePath, wanted: Wanted, limit: int | None) -> 
     return source
 
 
-def read_single_zmatrix(path: FilePath, wanted: Wanted, limit: int | None) -> Source:
+def read_single_zmatrix(path: FilePath, wanted: ReadRequest, limit: int | None) -> Source:
     """The one geometry of a Z-matrix that gives all its variables a value."""
     zmatrix = _zmatrix_in(path)
     if missing := [name for name in zmatrix.kinds if name not in zmatrix.values]:
@@ -78,7 +78,7 @@ def _zmatrix_in(path: FilePath) -> ZMatrix:
     return zmatrix
 
 
-def _build(table: Table, wanted: Wanted, key: str | None) -> _Built:
+def _build(table: Table, wanted: ReadRequest, key: str | None) -> _TableGeometries:
     if wanted.atoms is not None and wanted.zmatrix is not None:
         raise InputError("give atoms= or Zmatrix=, not both", table.path)
     if wanted.zmatrix is not None:
@@ -107,7 +107,7 @@ def _build(table: Table, wanted: Wanted, key: str | None) -> _Built:
     )
 
 
-def _from_cartesian(table: Table, wanted: Wanted) -> _Built | None:
+def _from_cartesian(table: Table, wanted: ReadRequest) -> _TableGeometries | None:
     """Columns such as O1_x, O1_y, O1_z, which `completeGrid` writes."""
     labels = [name[:-2] for name in table.names if name.endswith("_x") and atomic_number(name[:-2])]
     names = [f"{label}_{axis}" for label in labels for axis in "xyz"]
@@ -117,10 +117,12 @@ def _from_cartesian(table: Table, wanted: Wanted) -> _Built | None:
     xyz = table.numbers(columns).reshape(-1, len(labels), 3) * length_in_angstrom(
         wanted.length_unit or "Angstrom"
     )
-    return _Built([atomic_number(label) for label in labels], xyz, columns, wanted.length_unit is not None)
+    return _TableGeometries(
+        [atomic_number(label) for label in labels], xyz, columns, wanted.length_unit is not None
+    )
 
 
-def _from_atoms(table: Table, atoms: Atoms, wanted: Wanted, key: str | None) -> _Built:
+def _from_atoms(table: Table, atoms: SmallMolecule, wanted: ReadRequest, key: str | None) -> _TableGeometries:
     columns, has_angle = coordinate_columns(table, atoms, wanted.columns, key)
     lengths, stated = _lengths(table, columns[:-1] if has_angle else columns, wanted.length_unit)
     chain = np.zeros((len(lengths), len(atoms.chain), 3))
@@ -134,10 +136,10 @@ def _from_atoms(table: Table, atoms: Atoms, wanted: Wanted, key: str | None) -> 
         else:
             chain[:, 2] = bond
         _announce(table, atoms, columns, has_angle)
-    return _Built(atoms.numbers, chain[:, np.argsort(atoms.chain)], columns, stated)
+    return _TableGeometries(atoms.numbers, chain[:, np.argsort(atoms.chain)], columns, stated)
 
 
-def _announce(table: Table, atoms: Atoms, columns: list[int], has_angle: bool) -> None:
+def _announce(table: Table, atoms: SmallMolecule, columns: list[int], has_angle: bool) -> None:
     a, b, c = (atom_names(atoms.numbers)[atom] for atom in atoms.chain)
     meanings = [f"{a}-{b}", f"{b}-{c}", f"{a}-{b}-{c}" if has_angle else f"{a}-{c}"]
     if atoms.jacobi:
@@ -154,7 +156,7 @@ def _enclosed_angles(table: Table, lengths: np.ndarray) -> np.ndarray:
     return np.arccos(np.clip((first**2 + second**2 - across**2) / (2 * first * second), -1, 1))
 
 
-def _from_zmatrix(table: Table, zmatrix: ZMatrix, wanted: Wanted, key: str | None) -> _Built:
+def _from_zmatrix(table: Table, zmatrix: ZMatrix, wanted: ReadRequest, key: str | None) -> _TableGeometries:
     kinds, numbers = zmatrix.kinds, [number for number in zmatrix.numbers if number]
     places = _variable_columns(table, zmatrix, wanted.columns, key)
     distances = [name for name in places if kinds[name] == LENGTH]
@@ -169,7 +171,7 @@ def _from_zmatrix(table: Table, zmatrix: ZMatrix, wanted: Wanted, key: str | Non
     xyz = zmatrix.geometries(variables, len(table.rows), length_in_angstrom(wanted.length_unit or "Angstrom"))
     expected = "no dihedral that is measured from three atoms on a line (a dummy atom X avoids this)"
     _require_rows(table, np.isfinite(xyz).all(axis=(1, 2)), expected)
-    return _Built(numbers, xyz, list(places.values()), stated)
+    return _TableGeometries(numbers, xyz, list(places.values()), stated)
 
 
 def _variable_columns(

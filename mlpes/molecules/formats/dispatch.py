@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mlpes.molecules.formats.archives import read_npz, read_with_ase
 from mlpes.molecules.formats.coordinate_table import read_coordinate_table, read_single_zmatrix
-from mlpes.molecules.formats.source import Source, Wanted
+from mlpes.molecules.formats.source import ReadRequest, Source
 from mlpes.molecules.formats.xyz import read_xyz
 from mlpes.molecules.frames import scan_frames
 from mlpes.molecules.text import is_compressed, line_blocks
@@ -16,12 +16,12 @@ from mlpes.runtime.files import FilePath
 _XYZ, _TABLES = (".xyz", ".extxyz", ".allxyz"), (".dat", ".txt", ".csv", ".tsv", ".tab", ".pot", ".pes")
 
 
-def read_source(path: FilePath, wanted: Wanted, limit: int | None = None) -> Source:
+def read_source(path: FilePath, wanted: ReadRequest, limit: int | None = None) -> Source:
     """Read the first `limit` geometries."""
     return next(read_parts(path, wanted, limit, math.inf))
 
 
-def read_parts(path: FilePath, wanted: Wanted, limit: int | None, size: float) -> Iterator[Source]:
+def read_parts(path: FilePath, wanted: ReadRequest, limit: int | None, size: float) -> Iterator[Source]:
     """As `read_source`, but a long XYZ file comes in parts of about `size` to twice that many geometries."""
     suffix = Path(Path(path).stem if is_compressed(path) else path).suffix.lower()
     described = wanted.atoms is not None or wanted.zmatrix is not None

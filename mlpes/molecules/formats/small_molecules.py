@@ -20,7 +20,7 @@ _ANGLE = re.compile(
 _LONGEST_DISTANCE = 30.0  # Angstrom or bohr; an unnamed column that reaches beyond it is in degrees
 
 
-class Atoms(NamedTuple):
+class SmallMolecule(NamedTuple):
     """Atomic `numbers` in the user's order, and their places as a `chain` with the central atom second.
 
     `jacobi` says that the first of the chain is an atom apart, and the other two a diatomic.
@@ -31,23 +31,25 @@ class Atoms(NamedTuple):
     jacobi: bool = False
 
 
-def parse_atoms(text: str) -> Atoms:
+def parse_atoms(text: str) -> SmallMolecule:
     """Two or three atoms, written as H,Br or HBr; H-O-O where the central one is in doubt; or Ar+HF."""
     numbers = [number for word in re.split(r"[\s,;+–-]+", text.strip()) for number in _elements(word, text)]
     if len(numbers) not in (2, 3):
         raise InputError(f"atoms={text} names {len(numbers)}; it takes two or three, and more need Zmatrix=")
     order = list(range(len(numbers)))
     if len(numbers) == 3 and (apart := re.fullmatch(r"([^+]+)\+([^+]+)", text)):
-        return Atoms(numbers, order if len(_elements(apart[1].strip(), text)) == 1 else [2, 0, 1], True)
+        return SmallMolecule(
+            numbers, order if len(_elements(apart[1].strip(), text)) == 1 else [2, 0, 1], True
+        )
     if len(numbers) == 2 or re.search(r"\w\s*[–-]\s*\w", text) or numbers[0] == numbers[2]:
-        return Atoms(numbers, order)
+        return SmallMolecule(numbers, order)
     if numbers[1] != 1 and len(set(numbers)) == 3:
-        return Atoms(numbers, order)
+        return SmallMolecule(numbers, order)
     # The other likely centre is the odd atom, or beside a hydrogen in the middle the heavier end.
     end = 2 if numbers[0] == numbers[1] or (numbers[1] != numbers[2] and numbers[0] < numbers[2]) else 0
     chain = [1, 0, 2] if end == 0 else [0, 2, 1]
     if numbers.count(1) == 2 and numbers[end] not in NOBLE_GASES:  # O,H,H and H2S are meant as H-O-H, H-S-H.
-        return Atoms(numbers, chain)
+        return SmallMolecule(numbers, chain)
     first, second = ("-".join(SYMBOLS[numbers[atom]] for atom in way) for way in (chain, order))
     raise InputError(
         f"atoms={text} does not say which is the central atom; write atoms={first} or atoms={second}"
@@ -106,7 +108,7 @@ def _pairs(heading: str, numbers: Sequence[int]) -> list[set[int]]:
 
 
 def coordinate_columns(
-    table: Table, atoms: Atoms, chosen: Sequence[str] | None, key: str | None
+    table: Table, atoms: SmallMolecule, chosen: Sequence[str] | None, key: str | None
 ) -> tuple[list[int], bool]:
     """The columns of A-B, B-C (or of R, r) and the third coordinate, and whether that is an angle.
 
@@ -139,7 +141,7 @@ def coordinate_columns(
     return [*lengths, *angles], bool(angles)
 
 
-def _candidates(table: Table, atoms: Atoms, key: str | None, count: int) -> list[int]:
+def _candidates(table: Table, atoms: SmallMolecule, key: str | None, count: int) -> list[int]:
     offered = input_columns(table, None, key)
     if not table.names:  # The energy comes last.
         return offered[:count] if len(offered) == count + (key is None) else offered
@@ -152,7 +154,7 @@ def _candidates(table: Table, atoms: Atoms, key: str | None, count: int) -> list
     return named if len(named) >= count else others
 
 
-def _matched(table: Table, atoms: Atoms, headings: dict[int, str]) -> list[int]:
+def _matched(table: Table, atoms: SmallMolecule, headings: dict[int, str]) -> list[int]:
     """The columns of lengths, in the order of the chain."""
     names = {place: base_name(heading) for place, heading in headings.items()}
     initials = sorted(name[:1] for name in names.values())
@@ -185,7 +187,7 @@ def _matched(table: Table, atoms: Atoms, headings: dict[int, str]) -> list[int]:
     return list(fitting[0])
 
 
-def _order(atoms: Atoms) -> str:
+def _order(atoms: SmallMolecule) -> str:
     if atoms.jacobi:
         return "R, r and the angle"
     a, b, c = (SYMBOLS[atoms.numbers[atom]] for atom in atoms.chain)

@@ -67,7 +67,7 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Wanted:
+class ReadRequest:
     """What to take from a geometry file, and what the user says of it; see `mlpes.read`.
 
     `gradients` None takes those that belong to the energies. `known_atoms` are those of a model.
@@ -86,7 +86,7 @@ class Wanted:
 
 
 def vector_name(
-    wanted: Wanted, vectors: Collection[str], values: Collection[str], path: FilePath
+    wanted: ReadRequest, vectors: Collection[str], values: Collection[str], path: FilePath
 ) -> str | None:
     """Which of a file's per-atom `vectors` holds the wanted forces or gradients, if any.
 

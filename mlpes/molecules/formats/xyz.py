@@ -16,7 +16,7 @@ from mlpes.molecules.comments import (
     numeric_keys,
 )
 from mlpes.molecules.electrons import states_of
-from mlpes.molecules.formats.source import PERIODIC, Source, Wanted, gradient_sign, vector_name
+from mlpes.molecules.formats.source import PERIODIC, ReadRequest, Source, gradient_sign, vector_name
 from mlpes.molecules.frames import Block, Frame, scan_frames, split_atom_line
 from mlpes.molecules.headings import is_unit, named_unit, stated_energy_unit
 from mlpes.molecules.text import quoted, to_number
@@ -43,7 +43,7 @@ class _Layout:
     unit: str
 
 
-def read_xyz(path: FilePath, wanted: Wanted, limit: int | None, size: float) -> Iterator[Source]:
+def read_xyz(path: FilePath, wanted: ReadRequest, limit: int | None, size: float) -> Iterator[Source]:
     """The first `limit` geometries, in parts of about `size` to twice that many."""
     blocks = scan_frames(path, limit)
     first = next(blocks)
@@ -88,7 +88,7 @@ def _has_ase_energy(comment: str) -> bool:
     )
 
 
-def _find_layout(first: Block, wanted: Wanted) -> _Layout:
+def _find_layout(first: Block, wanted: ReadRequest) -> _Layout:
     comment = first.comments[0]
     if is_periodic(comment):
         raise InputError(PERIODIC, first.path, first.lines[0] + 1)

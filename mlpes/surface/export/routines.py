@@ -7,7 +7,7 @@ accumulator a lane, so that compilers vectorise them without being allowed to re
 
 from math import acos, cos, exp, log, sin, sqrt
 
-from mlpes.descriptors import formula as step
+from mlpes.descriptors import operations as step
 from mlpes.krr import distances
 from mlpes.krr import radial as shapes
 

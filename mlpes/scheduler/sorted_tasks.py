@@ -5,7 +5,7 @@ from bisect import bisect_right
 import numpy as np
 
 
-class Shelf:
+class SortedTasks:
     """Items are known by their index in `sizes`. Of equal sizes, the earliest is taken first."""
 
     def __init__(self, sizes: np.ndarray):
@@ -29,7 +29,7 @@ class Shelf:
         return self._items[place] if place else None
 
     def smallest(self) -> int:
-        """The smallest item of a shelf that is not empty."""
+        """The smallest item that is left, of which there must be one."""
         while self._below[self._lowest] != self._lowest:
             self._lowest += 1
         return self._items[self._lowest]
