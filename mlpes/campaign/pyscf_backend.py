@@ -48,11 +48,31 @@ def pyscf_method(
     frozen_core: bool = True,
     memory: int | None = None,
 ) -> Method:
-    """The method of PySCF at `level`: THEORY/BASIS, with HF, MP2, CCSD, CCSD(T) or a density functional.
+    """The method of PySCF at a level of theory.
 
-    `charge` and `spin`, the number of unpaired electrons, default to the geometry's, or else to 0. An open
-    shell gets an unrestricted reference that is internally stable. A basis brings its core potential, or the
-    spin-free X2C Hamiltonian if it is made for a relativistic one. `memory` is the MB for a calculation.
+    An open shell gets an unrestricted reference that is internally stable. A basis brings its core potential,
+    or the spin-free X2C Hamiltonian if it is made for a relativistic one.
+
+    Parameters
+    ----------
+    level : str
+        THEORY/BASIS, with HF, MP2, CCSD, CCSD(T) or a density functional, such as "MP2/cc-pVDZ".
+    charge, spin : int, optional
+        The total charge and the number of unpaired electrons. They default to the geometry's, or else to 0.
+    frozen_core : bool, default True
+        Whether MP2 and coupled cluster leave the core electrons uncorrelated.
+    memory : int, optional
+        The MB for one calculation.
+
+    Returns
+    -------
+    Method
+        For `label`, `make_grid` or a `Campaign`.
+
+    Raises
+    ------
+    InputError
+        If PySCF is not installed or `level` has another form.
     """
     theory, basis = split_level(level)
     if importlib.util.find_spec("pyscf") is None:
@@ -114,9 +134,10 @@ def build(settings: dict[str, Any]) -> Calculate:
 def _choose_blas_kernels() -> None:
     """The OpenBLAS in PySCF's wheels takes newer processors for very old ones, and runs at half speed."""
     import scipy.linalg  # noqa: F401  (loaded first, since its own OpenBLAS chooses well)
-    from numpy._core._multiarray_umath import __cpu_features__ as features
 
-    if features.get("AVX2") and features.get("FMA3"):
+    extensions = np.show_config(mode="dicts").get("SIMD Extensions", {})
+    features = {*extensions.get("baseline", ()), *extensions.get("found", ())}
+    if "X86_V3" in features or {"AVX2", "FMA3"} <= features:  # NumPy 2.4 began to name them as one level.
         os.environ.setdefault("OPENBLAS_CORETYPE", "Haswell")
 
 

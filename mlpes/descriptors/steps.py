@@ -44,7 +44,7 @@ def _unary(operation: int, a: float, p: float) -> tuple[float, float, float]:
     return max(a, 0.0) + math.log1p(small), share if a > 0 else small * share, small * share * share
 
 
-@inner
+@compiled
 def _forward(codes: np.ndarray, constants: np.ndarray, arguments: np.ndarray, slots: np.ndarray) -> None:
     """Fill each slot's row with its value and its derivatives in a, b, aa, ab and bb."""
     first = len(arguments)
@@ -65,7 +65,7 @@ def _forward(codes: np.ndarray, constants: np.ndarray, arguments: np.ndarray, sl
             slots[first + k, n] = row[n]
 
 
-@inner
+@compiled
 def _backward(
     codes: np.ndarray, outputs: np.ndarray, slots: np.ndarray, weights: np.ndarray, adjoints: np.ndarray
 ) -> None:
@@ -80,7 +80,7 @@ def _backward(
         adjoints[codes[k, 2]] += adjoints[first + k] * slots[first + k, 2]
 
 
-@inner
+@compiled
 def _spread(codes: np.ndarray, slots: np.ndarray, tangents: np.ndarray) -> None:
     """The derivative of every slot in the arguments."""
     first = tangents.shape[1]

@@ -9,7 +9,8 @@ import numpy as np
 from mlpes.krr.distances import BLOCK, aligned, block_distances, curvatures
 from mlpes.krr.radial import RADIAL_ROWS, radial
 from mlpes.krr.sums import add_products, dot, fill_along
-from mlpes.runtime.compiled import compiled, inner
+from mlpes.runtime.borrowing import borrowed
+from mlpes.runtime.compiled import compiled
 
 _SCRATCH_ROWS = RADIAL_ROWS + 2
 
@@ -39,7 +40,7 @@ def add_curvatures(
                     half[f, g] = half[g, f] = half[f, g] + half[g, f]
 
 
-@inner
+@compiled
 def _add_half(
     metric: int,
     shape: int,
@@ -52,6 +53,7 @@ def _add_half(
     rows: np.ndarray,
 ) -> None:
     """One block's share of a matrix that, added to its transpose, is the Hessian."""
+    block, rows = borrowed(block), borrowed(rows)
     (h, m), count, width, directed = curvatures(metric), len(weights), len(block), len(directions) > 0
     factors, along = rows[RADIAL_ROWS], rows[RADIAL_ROWS + 1]
     slopes, weighted = rows[_SCRATCH_ROWS : _SCRATCH_ROWS + width], rows[_SCRATCH_ROWS + width :]

@@ -7,7 +7,7 @@ ds/dx = h x + m z and ds/dz = h z + m x, so that two numbers (h, m) describe the
 import numpy as np
 from numba.extending import register_jitable
 
-from mlpes.runtime.compiled import inner
+from mlpes.runtime.compiled import compiled, inner
 
 SQUARED, MANHATTAN, DOT = range(3)
 METRICS = {"squared": SQUARED, "manhattan": MANHATTAN, "dot": DOT}
@@ -59,7 +59,7 @@ def slope(metric: int, x: float, z: float) -> float:
     return z
 
 
-@inner
+@compiled
 def block_distances(metric: int, views: np.ndarray, block: np.ndarray, count: int, out: np.ndarray) -> None:
     """Fill out[v, :count] with the distances from each of up to GROUP `views` to a block (D, BLOCK)."""
     width = views.shape[1]

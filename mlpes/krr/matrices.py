@@ -9,7 +9,8 @@ from mlpes.krr.distances import BLOCK, GROUP, METRICS, aligned, block_distances,
 from mlpes.krr.kernels import Kernel
 from mlpes.krr.radial import POWER, RADIAL_ROWS, radial
 from mlpes.krr.term import Term
-from mlpes.runtime.compiled import compiled, inner
+from mlpes.runtime.borrowing import borrowed
+from mlpes.runtime.compiled import compiled, variable
 from mlpes.runtime.threads import run_chunks
 
 _ROWS_PER_CHUNK = 128
@@ -116,7 +117,7 @@ def _add_rows(
         )
 
 
-@inner
+@compiled
 def _add_block(
     metric: int,
     shape: int,
@@ -133,6 +134,8 @@ def _add_block(
     rows: np.ndarray,
 ) -> None:
     """`views` has a row for each copy of each point from `first_row` on."""
+    table, views, block = borrowed(table), borrowed(views), borrowed(block)
+    out, rows = borrowed(out), borrowed(rows)
     count, distances, factors = (
         min(BLOCK, len(right) - first_column),
         rows[RADIAL_ROWS:],
@@ -143,7 +146,7 @@ def _add_block(
             block_distances(metric, views[v : v + GROUP], block, count, distances)
         i = first_row + v // copies
         wanted = min(count, i + 1 - first_column) if lower else count
-        radial(shape, table, distances[v % GROUP], wanted, 0, rows)
+        radial(shape, table, distances[v % GROUP], wanted, variable(0), rows)
         target, factor = out[i][first_column:], left[i]
         for k in range(wanted):
             target[k] += factor * factors[k] * rows[0, k]

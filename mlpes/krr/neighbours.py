@@ -3,7 +3,8 @@
 import numpy as np
 
 from mlpes.krr.distances import BLOCK, GROUP, SQUARED, aligned, block_distances, to_blocks
-from mlpes.runtime.compiled import compiled, inner
+from mlpes.runtime.borrowing import borrowed
+from mlpes.runtime.compiled import compiled, variable
 from mlpes.runtime.threads import run_chunks
 
 
@@ -29,17 +30,18 @@ def _fill_ranked(views: np.ndarray, blocks: np.ndarray, count: int, rank: int, o
         out[i] = nearest[-1]
 
 
-@inner
+@compiled
 def _rank_block(
     views: np.ndarray, block: np.ndarray, count: int, nearest: np.ndarray, scratch: np.ndarray
 ) -> None:
     """Merge the block's squared distances into the ascending list `nearest`."""
+    views, block, scratch = borrowed(views), borrowed(block), borrowed(scratch)
     least = scratch[GROUP]
     for k in range(count):
         least[k] = np.inf
     for p in range(len(views)):
         if p % GROUP == 0:
-            block_distances(SQUARED, views[p : p + GROUP], block, count, scratch)
+            block_distances(variable(SQUARED), views[p : p + GROUP], block, count, scratch)
         s = scratch[p % GROUP]
         for k in range(count):
             least[k] = s[k] if s[k] < least[k] else least[k]

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from mlpes.runtime.compiled import inner
+from mlpes.runtime.compiled import compiled, inner
 
 DECAY, MATERN, WAVE, POWER = range(4)
 MATERN_STRIDE = 6  # polynomial coefficients that one pass takes
@@ -32,7 +32,7 @@ def exp_negative(x: float) -> float:
     return series * np.int64((np.float64(shifted).view(np.int64) + 1023) << 52).view(np.float64)
 
 
-@inner
+@compiled
 def _decay(table: np.ndarray, s: np.ndarray, count: int, order: int, out: np.ndarray) -> None:
     """exp(-rate s): Gaussian in the squared distance, Laplacian in the Manhattan distance."""
     rate = table[0, 0]
@@ -44,7 +44,7 @@ def _decay(table: np.ndarray, s: np.ndarray, count: int, order: int, out: np.nda
             higher[k] = -rate * lower[k]
 
 
-@inner
+@compiled
 def _matern(table: np.ndarray, s: np.ndarray, count: int, order: int, out: np.ndarray) -> None:
     """exp(-u) polynomial(u) / u**pole, with u = sqrt(s) / sigma; a row is 1/sigma, pole, coefficients."""
     u, decay, inverse_sigma = out[4], out[5], table[0, 0]
@@ -75,7 +75,7 @@ def _matern(table: np.ndarray, s: np.ndarray, count: int, order: int, out: np.nd
                 row[k] = row[k] / u[k] if u[k] > 1e-13 else 0.0
 
 
-@inner
+@compiled
 def _cosine_derivative(z2: float, m: int) -> float:
     """The m-th derivative of cos(sqrt(z2)) in z2."""
     if z2 < 1.0:
@@ -93,7 +93,7 @@ def _cosine_derivative(z2: float, m: int) -> float:
     return lower
 
 
-@inner
+@compiled
 def _wave(table: np.ndarray, s: np.ndarray, count: int, order: int, out: np.ndarray) -> None:
     """exp(-rate s + depth (cos(sqrt(w2 s)) - 1)): the periodic and the decaying kernel."""
     rate, depth, w2 = table[0, 0], table[0, 1], table[0, 2]
@@ -109,7 +109,7 @@ def _wave(table: np.ndarray, s: np.ndarray, count: int, order: int, out: np.ndar
             out[3, k] = value * (g3 + g1 * (3.0 * g2 + g1 * g1))
 
 
-@inner
+@compiled
 def _power(table: np.ndarray, s: np.ndarray, count: int, order: int, out: np.ndarray) -> None:
     """(s + c)**degree. With c = 0 and degree 1 it is the distance itself."""
     offset, degree, factor = table[0, 0], int(table[0, 1]), 1.0
@@ -126,7 +126,7 @@ def _power(table: np.ndarray, s: np.ndarray, count: int, order: int, out: np.nda
 RADIAL_ROWS = 6  # four derivatives and two rows of scratch
 
 
-@inner
+@compiled
 def radial(shape: int, table: np.ndarray, s: np.ndarray, count: int, order: int, out: np.ndarray) -> None:
     """Fill `out` (RADIAL_ROWS, any) with the derivatives up to `order` at the first `count` distances."""
     if shape == DECAY:

@@ -5,7 +5,8 @@ import numpy as np
 from mlpes.krr.distances import BLOCK, GROUP, MANHATTAN, aligned, block_distances, curvatures, slope
 from mlpes.krr.radial import RADIAL_ROWS, radial
 from mlpes.krr.term import fill_norms
-from mlpes.runtime.compiled import compiled, inner, inner_sum
+from mlpes.runtime.borrowing import borrowed
+from mlpes.runtime.compiled import compiled, compiled_sum, inner_sum
 
 _TILE = 12  # points that share one pass over the centres
 
@@ -24,7 +25,7 @@ def _plus_five(totals: tuple[float, ...], factor: float, z: tuple[float, ...]) -
     return a + factor * z[0], b + factor * z[1], c + factor * z[2], d + factor * z[3], e + factor * z[4]
 
 
-@inner_sum
+@compiled_sum
 def add_products(scale: float, left: np.ndarray, right: np.ndarray, count: int, out: np.ndarray) -> None:
     """out += scale left right^T, over the first `count` columns and as many rows of `left` as `out` has."""
     last = len(right) - 1
@@ -44,7 +45,7 @@ def add_products(scale: float, left: np.ndarray, right: np.ndarray, count: int, 
                     out[v + 1, f + n] += scale * of_lower[n]
 
 
-@inner_sum
+@compiled_sum
 def _add_slopes(
     metric: int, views: np.ndarray, block: np.ndarray, factors: np.ndarray, count: int, slopes: np.ndarray
 ) -> None:
@@ -67,7 +68,7 @@ def _add_slopes(
         add_products(m, factors, block, count, slopes)
 
 
-@inner
+@compiled
 def fill_along(
     metric: int, x: np.ndarray, block: np.ndarray, directions: np.ndarray, count: int, along: np.ndarray
 ) -> None:
@@ -81,7 +82,7 @@ def fill_along(
             along[k] += (h * centres[k] + own) * direction[k]
 
 
-@inner
+@compiled
 def _sum_tile(
     metric: int,
     shape: int,
@@ -95,6 +96,8 @@ def _sum_tile(
     rows: np.ndarray,
 ) -> None:
     """`views` and `slopes` have a row for each copy of each point in turn."""
+    table, blocks, directions = borrowed(table), borrowed(blocks), borrowed(directions)
+    weights, views, slopes, rows = borrowed(weights), borrowed(views), borrowed(slopes), borrowed(rows)
     wanted, directed, copies = slopes.size > 0, len(directions) > 0, len(views) // len(sums)
     # A view's distances give way to the factors of its gradient.
     factors, of_directions, along = rows[RADIAL_ROWS:], rows[RADIAL_ROWS + GROUP :], rows[-1]

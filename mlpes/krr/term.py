@@ -9,7 +9,7 @@ import numpy as np
 from mlpes.krr.distances import MANHATTAN, curvatures, part, slope
 from mlpes.krr.kernels import Kernel
 from mlpes.krr.radial import RADIAL_ROWS, radial
-from mlpes.runtime.compiled import compiled
+from mlpes.runtime.compiled import compiled, variable
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +119,7 @@ def fill_norms(
             s[p] = 0.0
             for f in range(width):
                 s[p] += part(metric, scales[f] * x[i, columns[p, f]], scales[f] * x[i, columns[0, f]])
-        radial(shape, table, s, copies, 1, rows)
+        radial(shape, table, s, copies, variable(1), rows)
         total = 0.0
         for p in range(copies):
             total += rows[0, p]

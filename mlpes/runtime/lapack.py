@@ -1,43 +1,33 @@
 """SciPy's BLAS and LAPACK, called as Fortran is: in place, also on blocks that its wrappers would copy."""
 
 import ctypes
-import sys
 from collections.abc import Callable
 from functools import cache
-from importlib.machinery import PathFinder
-from importlib.util import module_from_spec
-from typing import Any
 
 import numpy as np
-import scipy
-
-_name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
-_address_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
+from numba.extending import get_cython_function_address
 
 
 @cache
-def routines() -> dict[str, Any]:
-    """The public tables of scipy.linalg's Cython interface. That package adds a sixth to a short run."""
-    found: dict[str, Any] = {}
-    for name in ("scipy.linalg.cython_blas", "scipy.linalg.cython_lapack"):
-        if (module := sys.modules.get(name)) is None:
-            spec: Any = PathFinder.find_spec(name, [f"{folder}/linalg" for folder in scipy.__path__])
-            spec.loader.exec_module(module := module_from_spec(spec))
-            sys.modules.pop(name, None)  # so that a later import binds it to its package
-        found |= module.__pyx_capi__
-    return found
+def _routine(library: str, name: str, count: int) -> Callable[..., None]:
+    """A routine of scipy.linalg's public Cython interface, which takes `count` pointers."""
+    address = get_cython_function_address(f"scipy.linalg.cython_{library}", name)
+    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * count)(address)
 
 
-@cache
-def _routine(name: str, count: int) -> Callable[..., None]:
-    capsule = routines()[name]
-    return ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * count)(_address_in(capsule, _name_of(capsule)))
-
-
-def blas(name: str, *arguments: str | int | float | np.ndarray | ctypes.c_int) -> None:
+def blas(name: str, *arguments: str | int | float | np.ndarray) -> None:
     """A matrix, whose columns must be contiguous, stands for itself and its leading dimension."""
+    _call("blas", name, *arguments)
+
+
+def lapack(name: str, *arguments: str | int | np.ndarray) -> bool:
+    """As `blas`; returns whether the routine succeeded."""
+    status = ctypes.c_int()
+    _call("lapack", name, *arguments, status)
+    return not status.value
+
+
+def _call(library: str, name: str, *arguments: str | int | float | np.ndarray | ctypes.c_int) -> None:
     references: list[object] = []
     for argument in arguments:
         if isinstance(argument, np.ndarray):
@@ -51,11 +41,4 @@ def blas(name: str, *arguments: str | int | float | np.ndarray | ctypes.c_int) -
             references.append(ctypes.byref(ctypes.c_double(argument)))
         else:
             references.append(ctypes.byref(ctypes.c_int(argument) if isinstance(argument, int) else argument))
-    _routine(name, len(references))(*references)
-
-
-def lapack(name: str, *arguments: str | int | np.ndarray) -> bool:
-    """As `blas`; returns whether the routine succeeded."""
-    status = ctypes.c_int()
-    blas(name, *arguments, status)
-    return not status.value
+    _routine(library, name, len(references))(*references)

@@ -26,7 +26,20 @@ def thread_count() -> int:
 
 
 def set_threads(count: int) -> None:
-    """Use `count` threads for kernels and for linear algebra."""
+    """Choose how many threads this process uses for kernels and for linear algebra from now on.
+
+    Until this is called, OMP_NUM_THREADS decides, and without it all cores that the process may use serve.
+
+    Parameters
+    ----------
+    count : int
+        At least 1. It also limits the BLAS of NumPy and SciPy, for the caller's own code too.
+
+    Raises
+    ------
+    InputError
+        If `count` is below 1.
+    """
     global _chosen
     if count < 1:
         raise InputError(f"the number of threads must be at least 1, not {count}")
@@ -52,11 +65,9 @@ def run_chunks(work: Callable[[int, int], object], total: int, chunk: int, label
 
 @cache
 def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  (its BLAS must be loaded before it can be limited)
     from threadpoolctl import ThreadpoolController
 
-    from mlpes.runtime.lapack import routines
-
-    routines()  # SciPy's BLAS must be loaded before it can be limited.
     return ThreadpoolController().select(user_api="blas")
 
 

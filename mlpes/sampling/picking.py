@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mlpes.krr.distances import MANHATTAN, SQUARED, part
-from mlpes.runtime.compiled import inner
+from mlpes.runtime.compiled import compiled, inner
 from mlpes.runtime.errors import InputError
 from mlpes.runtime.progress import progress
 
@@ -64,7 +64,7 @@ def _store(point: np.ndarray, permutations: np.ndarray, images: np.ndarray, stor
     return stored
 
 
-@inner
+@compiled
 def _pick(
     features: np.ndarray,
     weights: np.ndarray,
@@ -187,7 +187,7 @@ def _checked(features: np.ndarray) -> np.ndarray:
     return features
 
 
-@inner
+@compiled
 def _most_distant(
     features: np.ndarray,
     order: np.ndarray,
