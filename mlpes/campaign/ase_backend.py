@@ -37,14 +37,34 @@ def ase_method(
 ) -> Method:
     """The method of the ASE calculator that `calculator(**parameters)` builds.
 
-    `calculator` is a name that ASE knows ("emt"), "module:name", "file.py:name", or an importable class or
-    function. An object cannot serve, since nothing tells whether it is still the one behind stored results.
+    Results are not reused after a change to the calculator's file, to a module of the user's own that it
+    imports, to a file that a parameter names, or to one of `files`.
 
-    `charge` and `spin` (unpaired electrons) are put on the atoms: as initial charges and moments, and in
-    `atoms.info`, where `spin` is the multiplicity. A calculator that has parameters for them needs these.
+    Parameters
+    ----------
+    calculator : str or callable
+        A name that ASE knows ("emt"), "module:name", "file.py:name", or an importable class or function. An
+        object cannot serve, since nothing tells whether it is still the one behind stored results.
+    parameters : dict, optional
+        Numbers, text, lists and dicts.
+    files : sequence of paths, optional
+        What the calculator reads besides the files that its parameters name.
+    charge, spin : int, optional
+        The total charge and the number of unpaired electrons. They default to the geometry's, or else to 0.
+        They are put on the atoms: as initial charges and moments, and in `atoms.info`, where `spin` is the
+        multiplicity. A calculator that has parameters for them needs these.
+    folder : path, default "."
+        The folder that file names are relative to.
 
-    File names are relative to `folder`. Results are not reused after a change to the calculator's file, to
-    a module of the user's own that it imports, to a file that a parameter names, or to one of `files`.
+    Returns
+    -------
+    Method
+        For `label`, `make_grid` or a `Campaign`.
+
+    Raises
+    ------
+    InputError
+        If workers could not import the calculator, or a parameter is of another type.
     """
     name = calculator if isinstance(calculator, str) else _import_name(calculator)
     try:

@@ -30,9 +30,18 @@ _RUNS_TO_LEARN_FROM = 1000
 
 @dataclass(frozen=True, eq=False)
 class Labels:
-    """For each geometry, its energy in hartree and what it cost. NaN where it failed or was not needed.
+    """The energy of each geometry, and what it cost. The arrays hold NaN where it failed or was not needed.
 
-    `failures` gives the reason by 0-based index. `computed` and `reused` count the successful ones.
+    Attributes
+    ----------
+    energies : array of shape (n,)
+        In hartree.
+    seconds, cpu_seconds : array of shape (n,)
+        The wall time and the processor time of each calculation.
+    failures : dict of int to str
+        The reason for each failure, by the geometry's index from 0.
+    computed, reused : int
+        How many of the successful calculations ran in this call, and how many were found in the work folder.
     """
 
     energies: np.ndarray
@@ -189,14 +198,38 @@ def label(
     cost_model: "CostModel | None" = None,
     retry_failed: bool = False,
 ) -> Labels:
-    """The energies of a data set's geometries, or of a sequence of frames or `ase.Atoms` of any molecules.
+    """Compute the energies of geometries, each of them once however often the call is repeated.
 
-    A text `method` such as "MP2/cc-pVDZ" means PySCF with a frozen core. Results are kept in `work_dir`, and
-    only the missing ones are computed. `engine` is `Local()` by default, or `Slurm(...)`. With `count`, only
-    the first that many are computed, and each failure is replaced by the next geometry in the list.
+    Parameters
+    ----------
+    geometries : Dataset, or sequence of ase.Atoms, frames or (numbers, xyz) pairs
+        In Angstrom. A sequence may mix molecules. The charge and spin of an `ase.Atoms` (in its `info`, or as
+        initial charges and moments) or of a frame count.
+    method : str or Method
+        Text such as "MP2/cc-pVDZ" means PySCF with a frozen core. `pyscf_method`, `ase_method` and
+        `program_method` make others.
+    work_dir : path
+        The folder that keeps the results, so that only the missing ones are computed.
+    engine : Local or Slurm, optional
+        Where the work runs. The default is `Local()`, all cores of this machine.
+    count : int, optional
+        Compute only the first that many, and replace each failure by the next geometry in the list.
+    cost_model : CostModel, optional
+        Predicts the run times for packing. By default they are learned from the finished calculations.
+    retry_failed : bool, default False
+        Whether calculations that failed before are tried again.
 
-    The charge and spin of an `ase.Atoms` (in its `info`, or as initial charges and moments) or of a frame
-    count. A method that was given others is refused.
+    Returns
+    -------
+    Labels
+        The energies in hartree, and the reason for each calculation that failed.
+
+    Raises
+    ------
+    InputError
+        If the method does not suit a molecule, or was given another charge or spin than the geometry has.
+    Unfinished
+        If work is left at the end of a time limit. The same call carries on with it.
     """
     method = pyscf_method(method) if isinstance(method, str) else method
     calculations = Calculations(geometries, method, work_dir, cost_model)

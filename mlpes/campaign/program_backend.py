@@ -59,15 +59,46 @@ def program_method(
     fields: dict[str, str] | None = None,
     folder: FilePath = ".",
 ) -> Method:
-    """Each calculation fills in `template`, in its own folder with copies of `files`, and runs `command`.
+    """The method of any external program. Each calculation fills in a template and runs a command on it.
 
-    The template takes {geometry}, {atoms}, {charge}, {spin}, {multiplicity} and the `fields`. Template and
-    command take {threads}, {memory} (MB in all), and for each thread {maxcore} (MB) and {megawords}; the
-    command also takes {input}. `charge` and `spin` default to the geometry's, and `memory` is in MB.
+    Parameters
+    ----------
+    template : path
+        The program's input, with {geometry} and optionally {atoms}, {charge}, {spin}, {multiplicity} and
+        the `fields`. It also takes {threads}, {memory} (MB in all), and for each thread {maxcore} (MB) and
+        {megawords}.
+    command : str
+        A shell line, run in a folder of the calculation's own. It takes {input}, {threads} and the memories.
+    pattern : str
+        A regular expression. The energy is its last match's group, or without a group the number after it.
+    unit : str, default "hartree"
+        The unit of that energy.
+    reject : str or sequence of str, optional
+        Regular expressions. Output that matches one is a failure.
+    input_name : str, optional
+        The name of the filled template. The default is "input" with the template's suffix.
+    output_name : str, optional
+        The file in which the energy is sought. The default is what the command prints.
+    files : sequence of paths, optional
+        Copied into each calculation's folder.
+    charge, spin : int, optional
+        The total charge and the number of unpaired electrons. They default to the geometry's, or else to 0.
+    memory : int, optional
+        The MB for one calculation.
+    fields : dict of str to str, optional
+        Further names in the template, with their text.
+    folder : path, default "."
+        The folder that files, and scripts in the command, are relative to.
 
-    `pattern` is a regular expression, sought in what the command prints or else in `output_name`. The energy,
-    in `unit`, is its last match's group, or without a group the number after it. Output that matches `reject`
-    (one expression or several) is a failure. Files, and scripts in the command, are relative to `folder`.
+    Returns
+    -------
+    Method
+        For `label`, `make_grid` or a `Campaign`.
+
+    Raises
+    ------
+    InputError
+        If a pattern is invalid, or the template has no place for the geometry, a charge or a spin.
     """
     base, state = Path(folder).resolve(), ElectronicState(charge, spin)
     text = _fill("\n".join(read_lines(base / template)) + "\n", fields or {})

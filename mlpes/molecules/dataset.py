@@ -19,18 +19,34 @@ class GradientReading(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Geometries of one molecule, with their labels.
+    """Geometries of one molecule, with their labels. `len(data)` counts them, and `data[rows]` selects.
 
-    `numbers` (atoms,) are atomic numbers and `xyz` (n, atoms, 3) is in Angstrom. `energies` (n,) are in
-    `unit`, and `gradients` (n, atoms, 3) in `unit` per Angstrom; a geometry without a gradient has NaN
-    throughout its entry. `weights` (n,) say how much each point counts.
+    A unit that is not given is assumed, and `fit` refuses data that contradict it.
 
-    A unit that is not given is assumed, and `fit` refuses data that contradict it. With
-    `length_unit="bohr"`, geometries and gradients are converted to Angstrom at once.
-
-    `charge` appears in the molecule's formula. The rest describes the file that the data came from. Where
-    its atoms had to be put in another order, geometry k is its frame's atoms `orders[k]`.
-    `gradient_reading` says how its gradients were understood, and `spin` counts its unpaired electrons.
+    Parameters
+    ----------
+    numbers : array of int of shape (atoms,)
+        Atomic numbers.
+    xyz : array of shape (n, atoms, 3)
+        Cartesian coordinates in Angstrom.
+    energies : array of shape (n,), optional
+        In `unit`.
+    gradients : array of shape (n, atoms, 3), optional
+        In `unit` per Angstrom. A geometry without a gradient has NaN throughout its entry.
+    unit : str, optional
+        The unit of energy, such as "eV" or "cm-1". Hartree is assumed.
+    weights : array of shape (n,), optional
+        Positive numbers that say how much each point counts in a fit.
+    orders : array of int of shape (n, atoms), optional
+        Set by `read` where a file's atoms had to be reordered: geometry k is its frame's atoms `orders[k]`.
+    length_unit : {"Angstrom", "bohr"}, optional
+        With "bohr", geometries and gradients are converted to Angstrom at once.
+    charge : int, default 0
+        The total charge, which appears in the molecule's formula.
+    gradient_reading : GradientReading, optional
+        Set by `read`: how the file's gradients were understood.
+    spin : int, default 0
+        The number of unpaired electrons.
     """
 
     numbers: np.ndarray
@@ -62,7 +78,18 @@ class Dataset:
         return replace(self, **{name: part[rows] for name, part in per_point.items() if part is not None})
 
     def in_file_order(self, per_atom: np.ndarray) -> np.ndarray:
-        """An (n, atoms, ...) array, such as predicted gradients, with each frame's atoms as in its file."""
+        """Put values for each atom, such as predicted gradients, back into the order of the file.
+
+        Parameters
+        ----------
+        per_atom : array of shape (n, atoms, ...)
+            In the order of `numbers`.
+
+        Returns
+        -------
+        array of shape (n, atoms, ...)
+            With the atoms of each geometry as its frame has them.
+        """
         if self.orders is None:
             return per_atom
         return per_atom[np.arange(len(self))[:, None], np.argsort(self.orders, axis=1)]

@@ -56,6 +56,17 @@ def formula(numbers: Sequence[int] | np.ndarray, charge: int = 0) -> str:
     """The formula as chemists write it, such as CH3Cl, HCl, NH2, NaOH, H3+ or SO4^2-.
 
     Compounds of carbon follow Hill's order, and the others that of electronegativity.
+
+    Parameters
+    ----------
+    numbers : array of int of shape (atoms,)
+        Atomic numbers, in any order.
+    charge : int, default 0
+        The total charge.
+
+    Returns
+    -------
+    str
     """
     counts = Counter(SYMBOLS[z] for z in numbers)
     names = sorted(counts, key=lambda name: (_NONMETALS.index(name) if name in _NONMETALS else -1, name))

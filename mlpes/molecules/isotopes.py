@@ -41,7 +41,7 @@ def atom_masses(numbers: Sequence[int] | np.ndarray, masses: Masses | None = Non
     """
     if masses is None:
         return isotope_masses(numbers)
-    entries = np.array(masses.split(",") if isinstance(masses, str) else masses, object, ndmin=1)
+    entries = _entries(masses)
     atoms = atom_names(numbers)
     if len(entries) != len(atoms):
         count = "1 mass is" if len(entries) == 1 else f"{len(entries)} masses are"
@@ -55,6 +55,15 @@ def atom_masses(numbers: Sequence[int] | np.ndarray, masses: Masses | None = Non
                 f"masses follow the order {', '.join(atoms)}"
             )
     return found
+
+
+def listed_masses(masses: Masses) -> np.ndarray:
+    """As `atom_masses`, where the atoms are not known and so cannot be checked."""
+    return np.array([element_and_mass(entry)[1] for entry in _entries(masses)])
+
+
+def _entries(masses: Masses) -> np.ndarray:
+    return np.array(masses.split(",") if isinstance(masses, str) else masses, object, ndmin=1)
 
 
 def element_and_mass(entry: float | str) -> tuple[int | None, float]:

@@ -91,22 +91,62 @@ def read(
     limit: int | None = None,
     require_labels: bool = False,
 ) -> Dataset:
-    """Read geometries and their labels, which come from the geometry file unless `values` is given.
+    """Read geometries of one molecule and their labels, which are in the same file or in files of their own.
 
-    The options, with the program's keyword for each:
-    `key` (Ykey) names the value in the comment lines or the column of `values`.
-    `unit` (Yunit), `length_unit` (XYZunit) and `gradient_unit` (YgradUnit) are those of the files. A unit
-    that neither they nor the files state is verified from the data, and refused if the data contradict it.
-    `gradient_key` (YgradKey) names the forces or gradients in the geometry file.
-    `forces` (YgradForces) says that `gradients`, or the unnamed columns 5 to 7, hold forces.
-    `negate_gradients` (YgradNegate) reverses their sign, as for gradients that a file calls forces.
-    `atoms` (atoms) or the file `zmatrix` (Zmatrix) describes a table of bond lengths and angles, and
-    `columns` (Xcolumns) lists its coordinates where their headings do not tell.
-    `weights` (weightsFile) lists a positive weight for each point.
-    `rows` (iTrainIn) are 0-based indices: a label file of their length labels just those points, in that
-    order, and the others get NaN.
-    `like` is a model into whose atom order the geometries are put; another molecule is refused.
-    `limit` (Nuse) keeps the first geometries only.
+    A unit that neither the arguments nor the files state is verified from the data. The program's keyword for
+    each argument is in parentheses.
+
+    Parameters
+    ----------
+    geometries : path
+        (XYZfile) Plain or extended XYZ, a NumPy archive, any file that ASE reads, or a table of bond lengths
+        and angles.
+    values : path, optional
+        (Yfile) A list or table of energies. By default they come from the geometry file, if it has any.
+    gradients : path, optional
+        (YgradXYZfile) Gradients in frames laid out like XYZ.
+    key : str, optional
+        (Ykey) The energy's name in the comment lines, or the name or number (from 1) of its column.
+    unit : str, optional
+        (Yunit) The unit of the energies in the file, such as "hartree", "eV" or "cm-1".
+    length_unit : {"Angstrom", "bohr"}, optional
+        (XYZunit) The unit of the coordinates in the file.
+    gradient_unit : str, optional
+        (YgradUnit) An energy per length, such as "hartree/bohr".
+    gradient_key : str, optional
+        (YgradKey) The name of the forces or gradients in the geometry file.
+    forces : bool, default False
+        (YgradForces) Whether `gradients`, or the unnamed columns 5 to 7, hold forces.
+    negate_gradients : bool, default False
+        (YgradNegate) Reverse their sign, as for gradients that a file calls forces.
+    atoms : str or sequence of str, optional
+        (atoms) The two or three atoms of a table of bond lengths and angles, such as "H,O,H".
+    zmatrix : path, optional
+        (Zmatrix) A Z-matrix whose variables are the columns of such a table.
+    columns : sequence of str, optional
+        (Xcolumns) The table's coordinates in order, where their headings do not tell.
+    weights : path, optional
+        (weightsFile) A positive weight for each point.
+    rows : array of int of shape (m,), optional
+        (iTrainIn) Indices from 0. A label file of length m labels just these points, in this order, and the
+        others get NaN.
+    like : Surface, optional
+        A model into whose order of atoms the geometries are put. Another molecule is refused.
+    limit : int, optional
+        (Nuse) Keep only the first that many geometries.
+    require_labels : bool, default False
+        Whether files without energies or gradients are refused.
+
+    Returns
+    -------
+    Dataset
+        Geometries in Angstrom, energies in the file's unit, and gradients in that unit per Angstrom.
+
+    Raises
+    ------
+    InputError
+        With the `path` and `line` at fault, if a file cannot be understood, the files differ in their counts
+        or atoms, or the data contradict a unit that was not stated.
     """
     # An assumed unit, such as a model's, only takes the place of the format's own default.
     fallback = unit if isinstance(unit, AssumedUnit) else None

@@ -66,7 +66,23 @@ def energy_unit(spelling: str) -> str:
 
 
 def conversion(source: str, target: str) -> float:
-    """The factor that turns an energy in `source` into one in `target`."""
+    """The factor that turns an energy in one unit into another, by the constants of CODATA 2018.
+
+    Parameters
+    ----------
+    source, target : str
+        Each one of `ENERGY_UNITS`, such as "hartree", "eV", "kcal/mol" or "cm-1", in any usual spelling.
+
+    Returns
+    -------
+    float
+        The number of `target` units in one `source` unit.
+
+    Raises
+    ------
+    InputError
+        If a unit is unknown.
+    """
     return _WAVENUMBERS[energy_unit(source)] / _WAVENUMBERS[energy_unit(target)]
 
 

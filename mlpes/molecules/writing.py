@@ -23,6 +23,15 @@ def text_file(path: FilePath) -> Iterator[Callable[[Iterable[str]], None]]:
 
 
 def write_text(path: FilePath, pieces: Iterable[str]) -> None:
+    """Write a text file, which takes the place of an earlier one only when it is complete.
+
+    Parameters
+    ----------
+    path : path
+        A name that ends in .gz gives a gzipped file.
+    pieces : iterable of str
+        Written one after another, with nothing between them.
+    """
     with text_file(path) as append:
         append(pieces)
 

@@ -18,9 +18,18 @@ from mlpes.scheduler.work import Batch, Engine, Performer, Work
 
 @dataclass(frozen=True)
 class CommandResults:
-    """By task name: the `seconds` that each success took, and the reason for each of the `failures`.
+    """What became of the tasks of `run_commands`.
 
-    `skipped` names the successes of earlier runs, which this one `reused`.
+    Attributes
+    ----------
+    seconds : dict of str to float
+        The wall time of each success, by the task's name.
+    failures : dict of str to str
+        The reason for each failure.
+    computed, reused : int
+        How many successes are this call's, and how many an earlier one's.
+    skipped : list of str
+        The names of the latter.
     """
 
     seconds: dict[str, float]
@@ -56,10 +65,35 @@ def run_commands(
     retry_failed: bool = False,
     rerun: Collection[str] = (),
 ) -> CommandResults:
-    """Run each task's command once. `work_dir` remembers the finished ones and keeps their output in `logs`.
+    """Run each task's shell command once, in the current folder, packed by the predicted times.
 
-    `engine` is `Local()` by default, or `Slurm(...)`. The tasks named in `rerun` run again even if they
-    have finished, as they must after a file that they read has changed.
+    Parameters
+    ----------
+    tasks : sequence of Task
+        Each with a name of its own and a command.
+    work_dir : path
+        The folder that remembers the finished tasks and keeps their output in `logs`.
+    engine : Local or Slurm, optional
+        Where the work runs. The default is `Local()`, all cores of this machine.
+    packing : {"auto", "ffd", "file"}, default "auto"
+        The method of `pack`, or "file" to keep the order of `tasks` wherever there is no time limit.
+    retry_failed : bool, default False
+        Whether tasks that failed before run again.
+    rerun : collection of str, optional
+        The names of tasks that run again even if they have finished, as they must after a file that they read
+        has changed.
+
+    Returns
+    -------
+    CommandResults
+        A command that fails is listed there and stops no other.
+
+    Raises
+    ------
+    InputError
+        If a name is repeated, a command is empty, or `rerun` names an unknown task.
+    Unfinished
+        If work is left at the end of a time limit. The same call carries on with it.
     """
     batch = command_batch(tasks, open_folder(work_dir), packing)
     for name in rerun:

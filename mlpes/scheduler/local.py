@@ -36,11 +36,24 @@ def allocation_time_left() -> float:
 
 
 class Local:
-    """`cores` (default: all) run tasks of `threads` cores each, and no more of them than fit in memory.
+    """The engine that runs tasks on this machine: a laptop, or a node within the user's own job.
 
-    `memory` is the MB that a task needs, if known.
-    No task starts unless it is predicted to end within `time_limit` seconds from now, or within what is
-    left of the surrounding Slurm job. One that has started is allowed to finish.
+    Parameters
+    ----------
+    cores : int, optional
+        The cores to use. The default is all, or the number given to `set_threads`.
+    threads : int, default 1
+        The cores that each task takes.
+    time_limit : float, optional
+        No task starts unless it is predicted to end within so many seconds from now, or within what is left
+        of the surrounding Slurm job. One that has started is allowed to finish.
+    memory : int, optional
+        The MB that a task needs. No more tasks run at once than fit in memory.
+
+    Raises
+    ------
+    InputError
+        If `threads` is below 1 or above `cores`.
     """
 
     def __init__(

@@ -20,9 +20,34 @@ _KILLED_AT_LIMIT = 0.98  # a run this close to the whole of a job would not fare
 
 
 def pack(tasks: Sequence[Task], cluster: Cluster | None = None, method: str = "auto") -> Plan:
-    """Assign the tasks to one round of jobs. A cluster without a time limit gets the recommended one.
+    """Assign tasks to one round of jobs, by their predicted times.
 
-    "ffd" is the paper's first-fit decreasing on the predictions alone. "auto" also uses their uncertainty.
+    First-fit decreasing takes the tasks from the longest down, and puts each on the first core where it ends
+    within the time limit.
+
+    Parameters
+    ----------
+    tasks : sequence of Task
+        Each with a name of its own.
+    cluster : Cluster, optional
+        The default is any number of jobs of one core. One without a time limit gets the recommended limit.
+    method : {"auto", "ffd"}, default "auto"
+        "ffd" packs by the predictions alone, as in the reference. "auto" also leaves room for their
+        uncertainty, with the margins of the tasks on one core added in quadrature.
+
+    Returns
+    -------
+    Plan
+        Its `bins` list the indices into `tasks` of each job.
+
+    Raises
+    ------
+    InputError
+        If the method is unknown or a name is repeated.
+
+    References
+    ----------
+    Heinen, Schwilk, von Rudorff and von Lilienfeld, Mach. Learn.: Sci. Technol. 1, 025002 (2020).
     """
     if method not in METHODS:
         raise InputError(f"unknown packing method {method!r}; expected one of {', '.join(METHODS)}")

@@ -15,10 +15,25 @@ UPPER_LEVEL = 0.95
 
 @dataclass(frozen=True, slots=True)
 class Task:
-    """One calculation, whose `command` is a line for the shell.
+    """One calculation, with its predicted run time.
 
-    `predicted` is its median run time and `upper` the time that it keeps 95 times in 100, if known.
-    `at_least` is how long it has already run without finishing.
+    Parameters
+    ----------
+    name : str
+        What tells it from the other tasks.
+    command : str
+        A line for the shell.
+    predicted : float
+        Its median run time in seconds.
+    upper : float, optional
+        The seconds within which it ends 95 times in 100.
+    at_least : float, default 0
+        The seconds that it has already run without finishing.
+
+    Raises
+    ------
+    InputError
+        Unless `predicted` is positive and finite, and `upper` is no smaller.
     """
 
     name: str
@@ -36,12 +51,29 @@ class Task:
 
 @dataclass(frozen=True)
 class Cluster:
-    """Each job gets `cores` cores for `time_limit`, and at most `allocations` jobs run at once.
+    """The jobs that a cluster grants, and what each task takes of one.
 
-    A job waits `queue` before it starts, and spends `startup` of its limit before its first task.
-    None leaves the time limit to `pack`, and the number of jobs unlimited. `math.inf` means no time limit.
-    Each task takes `threads` of the job's cores and, if given, `memory` MB of the `node_memory` that a job
-    can have.
+    Parameters
+    ----------
+    cores : int, default 1
+        The cores of one job.
+    time_limit : float, optional
+        The seconds of one job. None leaves the choice to `pack`, and `math.inf` means no limit.
+    allocations : int, optional
+        The most jobs that run at once. The default is any number.
+    startup : float, default 30
+        The seconds of its limit that a job spends before its first task.
+    queue : float, default 3600
+        The seconds that a job waits before it starts.
+    threads : int, default 1
+        The cores that each task takes.
+    memory, node_memory : int, optional
+        The MB that each task needs, and that a job can have.
+
+    Raises
+    ------
+    InputError
+        If a job has too few cores or too little memory for one task, or no time left after its start-up.
     """
 
     cores: int = 1

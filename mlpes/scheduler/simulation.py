@@ -24,7 +24,17 @@ _LARGE_OVERHEAD = 0.25  # Well-sized jobs on real timings lose a tenth or less.
 
 @dataclass(frozen=True)
 class ClusterUsage:
-    """The core seconds `charged` and those of `useful` work, the seconds until all is done, and the jobs."""
+    """What it takes to get all tasks done.
+
+    Attributes
+    ----------
+    charged, useful : float
+        The core seconds that the jobs are charged, and those of them that go into finished tasks.
+    time_to_solution : float
+        The seconds until all is done.
+    jobs : float
+        The number of jobs.
+    """
 
     charged: float
     useful: float
@@ -72,7 +82,27 @@ def simulate(
 
 
 def forecast(plan: Plan, draws: int = 5, seed: int = 0) -> ClusterUsage:
-    """The mean outcome of a plan, with real times drawn from its predictions."""
+    """Simulate a plan to its end, with real times drawn from its predictions.
+
+    Parameters
+    ----------
+    plan : Plan
+        As `pack` returns it.
+    draws : int, default 5
+        The number of simulations that are averaged.
+    seed : int, default 0
+        The seed of the drawn times.
+
+    Returns
+    -------
+    ClusterUsage
+        The mean over the simulations.
+
+    Raises
+    ------
+    InputError
+        If the plan has no task left to run.
+    """
     estimates = believed(plan, [plan.tasks[index] for indices in plan.bins for index in indices])
     if not len(estimates):
         raise InputError("the plan has no task left to run")

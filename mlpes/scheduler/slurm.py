@@ -27,12 +27,35 @@ _log = logging.getLogger("mlpes")
 
 @dataclass(frozen=True)
 class Slurm:
-    """Jobs of `cores` cores and `time_limit` seconds, at most `max_jobs` of them at once.
+    """The engine that packs tasks into Slurm jobs, submits them in rounds and waits for them.
 
-    Each task gets `threads` of the job's cores, and `memory` MB if that is given. A job then runs no more
-    tasks at once than fit in `node_memory` MB (default: what Slurm reports), and asks for their memory.
-    `setup` are shell lines that a job runs first, such as `module load`, and `startup` is what they and the
-    job's start cost in seconds. `options` go to sbatch, such as "--qos=short".
+    Parameters
+    ----------
+    time_limit : float
+        The seconds of one job.
+    cores : int, default 1
+        The cores of one job.
+    threads : int, default 1
+        The cores that each task takes.
+    max_jobs : int, default 100
+        The most jobs at once.
+    partition, account : str, optional
+        As sbatch takes them.
+    setup : sequence of str, optional
+        Shell lines that a job runs first, such as `module load orca`.
+    options : sequence of str, optional
+        Further options of sbatch, such as "--qos=short".
+    startup : float, default 30
+        The seconds that a job's start and `setup` take.
+    memory : int, optional
+        The MB that a task needs. A job then asks for the memory of the tasks that it runs at once.
+    node_memory : int, optional
+        The MB that a job can have, which bounds those tasks. The default is what Slurm reports.
+
+    Raises
+    ------
+    InputError
+        If an option is refused, or a job is too small or too short for any task.
     """
 
     time_limit: float

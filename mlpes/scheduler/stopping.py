@@ -45,10 +45,35 @@ def optimise_within(
     rule: StopRule | None = None,
     clock: Callable[[], float] = time.monotonic,
 ) -> bool:
-    """Run an ASE optimiser until it converges (True), or until its next step may not end within `seconds`.
+    """Run an ASE optimiser until it converges, or until its next step may not end in time.
 
     The atoms stay at the last geometry evaluated. The first evaluation and one step always run, so that a
     chain of jobs advances.
+
+    Parameters
+    ----------
+    optimiser : ase.optimize.optimize.Optimizer
+        Such as `BFGS(atoms)`.
+    seconds : float
+        The time available from now.
+    fmax : float, default 0.05
+        The largest force on an atom at convergence, in eV/Angstrom.
+    steps : int, default 100000
+        The most steps.
+    rule : StopRule, optional
+        Holds predicted times of steps, and collects the measured ones. By default only these count.
+    clock : callable, optional
+        Returns the time in seconds.
+
+    Returns
+    -------
+    bool
+        Whether the optimisation has converged.
+
+    Raises
+    ------
+    InputError
+        If `seconds` is not positive.
     """
     if not seconds > 0:
         raise InputError(f"the time to optimise in must be positive, not {seconds}")

@@ -8,7 +8,7 @@ import numpy as np
 from ase import Atoms, units
 
 from mlpes.geometry.rigid import internal_basis
-from mlpes.molecules.isotopes import Masses, atom_masses
+from mlpes.molecules.isotopes import Masses, atom_masses, listed_masses
 from mlpes.molecules.units import conversion
 from mlpes.runtime.errors import FitError, InputError
 from mlpes.runtime.progress import progress
@@ -22,7 +22,19 @@ _BLOWN_UP = 5.0  # eV of drift per atom
 
 @dataclass(frozen=True)
 class Andersen:
-    """Each velocity component is drawn afresh `rate` times a femtosecond."""
+    """Andersen's thermostat, which now and then redraws a velocity component from Maxwell's distribution.
+
+    Parameters
+    ----------
+    temperature : float, default 300
+        In K.
+    rate : float, default 0.2
+        Draws of each component per fs, so that a step of dt draws it with the chance 1 - exp(-rate dt).
+
+    References
+    ----------
+    Andersen, J. Chem. Phys. 72, 2384 (1980).
+    """
 
     temperature: float = 300.0
     rate: float = 0.2
@@ -30,7 +42,23 @@ class Andersen:
 
 @dataclass(frozen=True)
 class NoseHoover:
-    """A chain of `length` thermostats of `frequency` per fs, integrated in `substeps`."""
+    """A Nose-Hoover chain, which holds the vibrations' temperature by a friction that evolves with them.
+
+    Parameters
+    ----------
+    temperature : float, default 300
+        In K.
+    frequency : float, default 0.0625
+        The inverse of the thermostats' time constant, per fs.
+    length : int, default 3
+        The number of thermostats in the chain.
+    substeps : int, default 3
+        The steps in which the chain is integrated within one of the atoms'.
+
+    References
+    ----------
+    Martyna, Klein and Tuckerman, J. Chem. Phys. 97, 2635 (1992).
+    """
 
     temperature: float = 300.0
     frequency: float = 0.0625
@@ -40,7 +68,19 @@ class NoseHoover:
 
 @dataclass(frozen=True, eq=False)
 class TrajectorySegment:
-    """Consecutive frames of a trajectory. Energies and gradients are in the surface's unit."""
+    """Consecutive frames of a trajectory.
+
+    Attributes
+    ----------
+    times : array of shape (n,)
+        In fs.
+    xyz, velocities, gradients : array of shape (n, atoms, 3)
+        In Angstrom, Angstrom/fs, and the surface's unit per Angstrom.
+    potential, kinetic : array of shape (n,)
+        Energies in the surface's unit.
+    temperatures : array of shape (n,)
+        2 E_kinetic / (f k_B) in K, with f = 3 atoms under Andersen's thermostat and else `vibration_count`.
+    """
 
     times: np.ndarray
     xyz: np.ndarray
@@ -69,8 +109,33 @@ def without_drift(xyz: np.ndarray, velocities: np.ndarray, masses: np.ndarray) -
     return (basis @ (basis.T @ (velocities * roots).ravel())).reshape(-1, 3) / roots
 
 
-def random_velocities(xyz: np.ndarray, masses: np.ndarray, temperature: float, seed: int = 0) -> np.ndarray:
-    """Velocities of exactly this temperature, without translation or rotation."""
+def random_velocities(xyz: np.ndarray, masses: Masses, temperature: float, seed: int = 0) -> np.ndarray:
+    """Velocities from Maxwell's distribution, without translation or rotation, at exactly one temperature.
+
+    They are scaled to the kinetic energy f k_B T / 2, where f is 3 atoms - 6, or 1 for a diatomic.
+
+    Parameters
+    ----------
+    xyz : array of shape (atoms, 3)
+        The geometry in Angstrom.
+    masses : array of shape (atoms,), or sequence of str, or str
+        Masses in dalton or names of isotopes, as in "13C,O,D,D".
+    temperature : float
+        In K.
+    seed : int, default 0
+        The seed of the draw.
+
+    Returns
+    -------
+    array of shape (atoms, 3)
+        In Angstrom/fs.
+
+    Raises
+    ------
+    InputError
+        If a mass is not positive or an isotope is unknown.
+    """
+    masses = listed_masses(masses)
     drawn = np.random.default_rng(seed).normal(size=xyz.shape) / np.sqrt(masses)[:, None]
     velocities = without_drift(xyz, drawn, masses)
     wanted = vibration_count(len(xyz)) * units.kB * temperature
@@ -88,7 +153,43 @@ def run_dynamics(
     stride: int = 1,
     seed: int = 0,
 ) -> Iterator[TrajectorySegment]:
-    """Yield every `stride`th step from t = 0, in segments, so that a long run needs no more memory."""
+    """Integrate Newton's equations on a surface, by velocity Verlet or with a thermostat.
+
+    The steps are taken as the result is iterated over, so a long run needs no more memory than a short one.
+
+    Parameters
+    ----------
+    surface : Surface
+        A whole surface, not a bare correction.
+    xyz : array of shape (atoms, 3)
+        The start in Angstrom, in the surface's order of atoms.
+    velocities : array of shape (atoms, 3)
+        In Angstrom/fs. A Nose-Hoover chain first takes translation and rotation out of them.
+    time_step : float
+        In fs.
+    steps : int
+        The number of steps after the start.
+    thermostat : Andersen or NoseHoover, optional
+        Without one, the energy is conserved.
+    masses : sequence of float or str, or str, optional
+        Masses in dalton or names of isotopes, as in "13C,O,D,D". The default is the most abundant isotopes.
+    stride : int, default 1
+        Keep the start and every `stride`th step.
+    seed : int, default 0
+        The seed of Andersen's thermostat.
+
+    Yields
+    ------
+    TrajectorySegment
+        The frames that are kept of up to 500 steps.
+
+    Raises
+    ------
+    InputError
+        If the masses do not suit the atoms, or the Nose-Hoover chain is too fast for the time step.
+    FitError
+        If the energy runs away, from too long a step or a hole in the surface.
+    """
     from mlpes.surface.calculator import Calculator
 
     surface.require_whole("dynamics")

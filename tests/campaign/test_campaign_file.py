@@ -75,6 +75,7 @@ def test_values_mean_what_the_user_meant_and_not_what_yaml_guesses(text):
         ("  tolerance", "\ttolerance", "line 12: .*no tabs"),
         ("1:30:00", "soon", "line 16: timeLimit: expected a time"),
         ("  timeLimit: 1:30:00\n", "", "line 15: slurm: needs the timeLimit"),
+        ("15.0001, ", "18O, ", "line 13: levels: 18O is no isotope of atom N1"),
         ("15.0001, ", "", "line 13: levels: 1 mass is given for the 2 atoms"),
         ("program: orca", "template: absent.inp", "line 6: methods: a template needs a command"),
         ("method: MP2/cc-pVDZ", "command: {input}", "line 7: command: .* in quotes"),
@@ -111,3 +112,10 @@ def test_the_shipped_campaigns_are_valid():
     paths = sorted((ROOT / "inputs").glob("*.yaml"))
     assert [len(read_campaign(path).methods) for path in paths] == [2] * len(paths)
     assert (ROOT / "mlpes/data/examples/water.yaml").read_text() == (ROOT / "inputs/water.yaml").read_text()
+
+
+def test_masses_may_be_isotopes_and_numbers_stay_as_written():
+    assert read(CLEAN).masses == [15.0001, 15.9949]  # They are part of the key of a stored study.
+    for names in ("[15N, O-18]", "n15, 17.99916"):
+        masses = read(CLEAN.replace("[15.0001, 15.9949]", names)).masses
+        assert masses == pytest.approx([15.000109, 17.99916], abs=1e-6)

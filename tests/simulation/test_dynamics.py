@@ -13,8 +13,8 @@ from mlpes.simulation.harmonic import normal_modes
 from mlpes.simulation.optimising import optimise
 
 
-def joined(stretches, name):
-    return np.concatenate([getattr(stretch, name) for stretch in stretches])
+def joined(segments, name):
+    return np.concatenate([getattr(segment, name) for segment in segments])
 
 
 def test_random_velocities_have_the_temperature_and_no_momentum(pyramid):
@@ -25,19 +25,29 @@ def test_random_velocities_have_the_temperature_and_no_momentum(pyramid):
     np.testing.assert_allclose([atoms.get_momenta().sum(0), atoms.get_angular_momentum()], 0, atol=1e-12)
 
 
+def test_isotopes_by_name_move_as_their_masses_do(ammonia, pyramid):
+    ends = []
+    for masses in ("15N,D,H,T", [15.0001089, 2.0141018, 1.0078250, 3.0160493]):
+        velocities = random_velocities(pyramid(-0.3), masses, 500)
+        (segment,) = run_dynamics(ammonia, pyramid(-0.3), velocities, 0.5, 10, masses=masses)
+        assert segment.temperatures[0] == pytest.approx(500)
+        ends.append(segment.xyz[-1])
+    np.testing.assert_allclose(*ends, atol=1e-7)
+
+
 def test_a_normal_mode_returns_after_its_period(ammonia):
     modes = normal_modes(ammonia, optimise(ammonia, ammonia.reference).xyz)
     period, kick = 1 / (modes.wavenumbers[0] * 2.99792458e-5), 1e-4 * modes.displacements[0]
-    (stretch,) = run_dynamics(ammonia, modes.xyz, kick, period / 400, 400, stride=200)
-    np.testing.assert_allclose(stretch.velocities, [kick, -kick, kick], atol=1e-6)
+    (segment,) = run_dynamics(ammonia, modes.xyz, kick, period / 400, 400, stride=200)
+    np.testing.assert_allclose(segment.velocities, [kick, -kick, kick], atol=1e-6)
 
 
 @pytest.mark.parametrize("thermostat", [Andersen(400, 0.05), NoseHoover(400, substeps=1)])
 def test_thermostats_reach_their_temperature(ammonia, pyramid, thermostat):
     velocities = random_velocities(pyramid(-0.3), isotope_masses(ammonia.numbers), 100)
-    stretches = list(run_dynamics(ammonia, pyramid(-0.3), velocities, 0.7, 5000, thermostat))
-    assert joined(stretches, "temperatures")[300:].mean() == pytest.approx(400, rel=0.1)
-    assert joined(stretches, "potential")[300:].mean() == pytest.approx(3 * units.kB * 400, rel=0.25)
+    segments = list(run_dynamics(ammonia, pyramid(-0.3), velocities, 0.7, 5000, thermostat))
+    assert joined(segments, "temperatures")[300:].mean() == pytest.approx(400, rel=0.1)
+    assert joined(segments, "potential")[300:].mean() == pytest.approx(3 * units.kB * 400, rel=0.25)
 
 
 @pytest.fixture

@@ -146,12 +146,21 @@ def test_masses_are_in_the_files_order(folder, ammonia, pyramid, capsys):
     assert "is not stationary" in capsys.readouterr().out
 
 
+def test_isotopes_are_named_in_the_files_order(folder, ammonia, pyramid):
+    (folder / "freq.inp").write_text("freq MLmodelIn=model.npz XYZfile=start.xyz masses=d, N-15, 1.5,H")
+    assert main(["freq.inp"]) == 0
+    expected = normal_modes(ammonia, pyramid(-0.45), np.array([15.000109, 2.014102, 1.5, 1.007825]))
+    found = json.loads((folder / "freq1.json").read_text())["frequencies"]
+    np.testing.assert_allclose(found, expected.wavenumbers, atol=0.01)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ("geomopt ase.steps=1", "no minimum was reached from geometry 1, 2"),
         ("ts ase.optimizer=BFGS", "find minima only"),
         ("freq masses=1,2", "2 masses are given for the 4 atoms"),
+        ("freq masses=15N,D,H,H", "15N is no isotope of atom H1; masses follow the order H1, N2, H3, H4"),
         ("freq ase.linear=1", "geometry 1 is not linear"),
         ("freq ase.symmetrynumber=1,2,3", "3 values for 2 geometries"),
         ("geomopt MLmodelIn=correction.npz", "needs a whole surface"),
