@@ -118,7 +118,9 @@ def _stretch_at_minimum(numbers: np.ndarray, xyz: np.ndarray, energies: np.ndarr
         return 0.0
     in_bohr = stiffness_from_energies(numbers, BOHR * xyz, energies)
     # The long bonds of H2+ and H3 count as contacts.
-    bonds = in_bohr.contacts if (numbers == 1).all() and np.isinf(in_bohr.bonds.doubt) else in_bohr.bonds
+    bonds = (
+        in_bohr.contacts if (numbers == 1).all() and np.isinf(in_bohr.bonds.uncertainty) else in_bohr.bonds
+    )
     # Where the geometries alone do not suggest bohr, the energies must show it and not merely allow it.
-    stiffness = bonds.between()[1] if throughout else bonds.value - bonds.doubt / 2
+    stiffness = bonds.between()[1] if throughout else bonds.value - bonds.uncertainty / 2
     return 0.0 if noble.all() or stiffness < _SOFTEST_BOND else stretch
