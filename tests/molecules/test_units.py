@@ -206,7 +206,7 @@ def test_a_keyword_overrules_the_file_only_if_the_data_agree(tmp_path):
     data = toy_data("water", 20)
     write_xyz(tmp_path / "right.xyz", data.numbers, data.xyz, [f"E={e} unit=hartree" for e in data.energies])
     write_xyz(tmp_path / "wrong.xyz", data.numbers, data.xyz, [f"E={e} unit=eV" for e in data.energies])
-    with pytest.raises(InputError, match="says that its energies are in hartree, but Yunit=eV"):
+    with pytest.raises(InputError, match="says that its energies are in hartree; leave out Yunit=eV"):
         mlpes.read(tmp_path / "right.xyz", key="E", unit="eV")
     assert mlpes.read(tmp_path / "wrong.xyz", key="E", unit="hartree").unit == "hartree"
     with pytest.warns(UserWarning, match="in eV as stated, but .* hartree would fit"):
