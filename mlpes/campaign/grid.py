@@ -33,7 +33,7 @@ _BYTES_PER_ATOM = 100.0  # Of each point: three coordinates, in up to four copie
 
 
 @dataclass(frozen=True, eq=False)
-class Grid:
+class GeometryGrid:
     """`data` holds the geometries, the minimum first, and no labels.
 
     `estimates` are their energies above the minimum in cm-1, by a surface fitted at the cheap level.
@@ -85,7 +85,7 @@ def make_grid(
     seed: int = 0,
     engine: Engine | None = None,
     retry_failed: bool = False,
-) -> Grid:
+) -> GeometryGrid:
     """Draw an energy-weighted grid of geometries about the minimum that is nearest to a rough geometry.
 
     Parameters
@@ -111,7 +111,7 @@ def make_grid(
 
     Returns
     -------
-    Grid
+    GeometryGrid
         The geometries with the minimum first, their estimated energies, the cuts, and what was computed.
 
     Raises
@@ -160,7 +160,7 @@ def make_grid(
         estimates.append(energies[kept])
     data = Dataset(numbers, np.concatenate(geometries).round(8))
     lowest = minimum.energy * conversion("cm-1", "hartree")
-    return Grid(data, np.concatenate(estimates), lowest, arms, *labeller.counts.tolist())
+    return GeometryGrid(data, np.concatenate(estimates), lowest, arms, *labeller.counts.tolist())
 
 
 def _explore(

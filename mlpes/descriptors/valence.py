@@ -11,7 +11,8 @@ import numpy as np
 
 from mlpes.descriptors.coordinates import Coordinates
 from mlpes.descriptors.descriptor import Descriptor
-from mlpes.descriptors.formula import ARCCOS, EXP, Value
+from mlpes.descriptors.formula import Value
+from mlpes.descriptors.operations import ARCCOS, EXP
 from mlpes.geometry.internals import ValenceCoordinate, canonical, measure, valence_coordinates
 
 _LEAST_SPREAD = 0.02  # Angstrom or radian: less than any zero-point motion

@@ -13,7 +13,7 @@ from mlpes.molecules.bonds import spread_sample
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.elements import formula
 from mlpes.molecules.formats.dispatch import read_parts, read_source
-from mlpes.molecules.formats.source import Source, Wanted
+from mlpes.molecules.formats.source import ReadRequest, Source
 from mlpes.molecules.labels import converted_gradients, place_labels, read_gradients, read_weights
 from mlpes.molecules.matching import match_frames
 from mlpes.molecules.plausibility import coincident_atoms, has_usual_bond, require_angstrom
@@ -27,7 +27,7 @@ _MOST_ATOMS = 200
 _PART = 40_000  # geometries
 
 
-class Molecule(Protocol):
+class ReferenceMolecule(Protocol):
     """What a file's atoms are matched against; a surface is one."""
 
     @property
@@ -41,7 +41,7 @@ class Molecule(Protocol):
 
 
 def read_geometries(
-    path: FilePath, *, like: Molecule | None = None, limit: int | None = None, **layout: Any
+    path: FilePath, *, like: ReferenceMolecule | None = None, limit: int | None = None, **layout: Any
 ) -> Dataset:
     """Geometries alone, whatever labels their file has.
 
@@ -51,16 +51,16 @@ def read_geometries(
 
 
 def geometry_parts(
-    path: FilePath, *, like: Molecule, limit: int | None = None, **layout: Any
+    path: FilePath, *, like: ReferenceMolecule, limit: int | None = None, **layout: Any
 ) -> Iterator[Dataset]:
     """As `read_geometries`, in bounded memory. A later part may still show that the file is wrong."""
     return _checked_parts(path, like, limit, _PART, layout)
 
 
 def _checked_parts(
-    path: FilePath, like: Molecule | None, limit: int | None, size: float, layout: dict[str, Any]
+    path: FilePath, like: ReferenceMolecule | None, limit: int | None, size: float, layout: dict[str, Any]
 ) -> Iterator[Dataset]:
-    wanted = Wanted(known_atoms=() if like is None else list(like.numbers), **layout)
+    wanted = ReadRequest(known_atoms=() if like is None else list(like.numbers), **layout)
     samples: list[np.ndarray] = []
     for source in read_parts(path, wanted, limit, size):
         data = _geometries(source, wanted.length_unit, like, limit)
@@ -87,26 +87,66 @@ def read(
     columns: Sequence[str] | None = None,
     weights: FilePath | None = None,
     rows: np.ndarray | None = None,
-    like: Molecule | None = None,
+    like: ReferenceMolecule | None = None,
     limit: int | None = None,
     require_labels: bool = False,
 ) -> Dataset:
-    """Read geometries and their labels, which come from the geometry file unless `values` is given.
+    """Read geometries of one molecule and their labels, which are in the same file or in files of their own.
 
-    The options, with the program's keyword for each:
-    `key` (Ykey) names the value in the comment lines or the column of `values`.
-    `unit` (Yunit), `length_unit` (XYZunit) and `gradient_unit` (YgradUnit) are those of the files. A unit
-    that neither they nor the files state is verified from the data, and refused if the data contradict it.
-    `gradient_key` (YgradKey) names the forces or gradients in the geometry file.
-    `forces` (YgradForces) says that `gradients`, or the unnamed columns 5 to 7, hold forces.
-    `negate_gradients` (YgradNegate) reverses their sign, as for gradients that a file calls forces.
-    `atoms` (atoms) or the file `zmatrix` (Zmatrix) describes a table of bond lengths and angles, and
-    `columns` (Xcolumns) lists its coordinates where their headings do not tell.
-    `weights` (weightsFile) lists a positive weight for each point.
-    `rows` (iTrainIn) are 0-based indices: a label file of their length labels just those points, in that
-    order, and the others get NaN.
-    `like` is a model into whose atom order the geometries are put; another molecule is refused.
-    `limit` (Nuse) keeps the first geometries only.
+    A unit that neither the arguments nor the files state is verified from the data. The program's keyword for
+    each argument is in parentheses.
+
+    Parameters
+    ----------
+    geometries : path
+        (XYZfile) Plain or extended XYZ, a NumPy archive, any file that ASE reads, or a table of bond lengths
+        and angles.
+    values : path, optional
+        (Yfile) A list or table of energies. By default they come from the geometry file, if it has any.
+    gradients : path, optional
+        (YgradXYZfile) Gradients in frames laid out like XYZ.
+    key : str, optional
+        (Ykey) The energy's name in the comment lines, or the name or number (from 1) of its column.
+    unit : str, optional
+        (Yunit) The unit of the energies in the file, such as "hartree", "eV" or "cm-1".
+    length_unit : {"Angstrom", "bohr"}, optional
+        (XYZunit) The unit of the coordinates in the file.
+    gradient_unit : str, optional
+        (YgradUnit) An energy per length, such as "hartree/bohr".
+    gradient_key : str, optional
+        (YgradKey) The name of the forces or gradients in the geometry file.
+    forces : bool, default False
+        (YgradForces) Whether `gradients`, or the unnamed columns 5 to 7, hold forces.
+    negate_gradients : bool, default False
+        (YgradNegate) Reverse their sign, as for gradients that a file calls forces.
+    atoms : str or sequence of str, optional
+        (atoms) The two or three atoms of a table of bond lengths and angles, such as "H,O,H".
+    zmatrix : path, optional
+        (Zmatrix) A Z-matrix whose variables are the columns of such a table.
+    columns : sequence of str, optional
+        (Xcolumns) The table's coordinates in order, where their headings do not tell.
+    weights : path, optional
+        (weightsFile) A positive weight for each point.
+    rows : array of int of shape (m,), optional
+        (iTrainIn) Indices from 0. A label file of length m labels just these points, in this order, and the
+        others get NaN.
+    like : Surface, optional
+        A model into whose order of atoms the geometries are put. Another molecule is refused.
+    limit : int, optional
+        (Nuse) Keep only the first that many geometries.
+    require_labels : bool, default False
+        Whether files without energies or gradients are refused.
+
+    Returns
+    -------
+    Dataset
+        Geometries in Angstrom, energies in the file's unit, and gradients in that unit per Angstrom.
+
+    Raises
+    ------
+    InputError
+        With the `path` and `line` at fault, if a file cannot be understood, the files differ in their counts
+        or atoms, or the data contradict a unit that was not stated.
     """
     # An assumed unit, such as a model's, only takes the place of the format's own default.
     fallback = unit if isinstance(unit, AssumedUnit) else None
@@ -119,7 +159,7 @@ def read(
     )
     slopes = inline or (None if values is None and gradients is None else False)
     known = () if like is None else list(like.numbers)
-    wanted = Wanted(
+    wanted = ReadRequest(
         values is None, key, slopes, gradient_key, unit, length_unit, atoms, zmatrix, columns, known
     )
     source = read_source(geometries, wanted, limit)
@@ -151,7 +191,7 @@ def read(
 
 
 def _read_values(
-    path: FilePath, source: Source, wanted: Wanted, rows: np.ndarray | None, limit: int | None
+    path: FilePath, source: Source, wanted: ReadRequest, rows: np.ndarray | None, limit: int | None
 ) -> tuple[np.ndarray, str | None]:
     """The energies of a file of their own, one for each geometry of `source`, and the unit that it names."""
     table = read_table(path)
@@ -162,7 +202,7 @@ def _read_values(
     return place_labels(listed, "values", path, count, source.path, rows, limit), stated
 
 
-def _whole_count(source: Source, wanted: Wanted) -> int:
+def _whole_count(source: Source, wanted: ReadRequest) -> int:
     """The count beyond any limit, which hides the one sign of a missing label: that its file is short."""
     if Path(source.path).is_file():
         with suppress(InputError):  # What lies beyond the limit need not be sound.
@@ -186,7 +226,9 @@ def _verified(data: Dataset, source: Source, labels_path: FilePath) -> Dataset:
     return replace(data, unit=energy_unit(data.unit), length_unit="Angstrom")
 
 
-def _geometries(source: Source, length_unit: str | None, like: Molecule | None, limit: int | None) -> Dataset:
+def _geometries(
+    source: Source, length_unit: str | None, like: ReferenceMolecule | None, limit: int | None
+) -> Dataset:
     """Geometries in Angstrom and in one order of atoms."""
     count = source.earlier + len(source.xyz)
     if source.last and limit is not None and count < limit:

@@ -17,10 +17,19 @@ from mlpes.scheduler.work import Batch, Engine, Performer, Work
 
 
 @dataclass(frozen=True)
-class Finished:
-    """By task name: the `seconds` that each success took, and the reason for each of the `failures`.
+class CommandResults:
+    """What became of the tasks of `run_commands`.
 
-    `skipped` names the successes of earlier runs, which this one `reused`.
+    Attributes
+    ----------
+    seconds : dict of str to float
+        The wall time of each success, by the task's name.
+    failures : dict of str to str
+        The reason for each failure.
+    computed, reused : int
+        How many successes are this call's, and how many an earlier one's.
+    skipped : list of str
+        The names of the latter.
     """
 
     seconds: dict[str, float]
@@ -55,11 +64,36 @@ def run_commands(
     packing: str = "auto",
     retry_failed: bool = False,
     rerun: Collection[str] = (),
-) -> Finished:
-    """Run each task's command once. `work_dir` remembers the finished ones and keeps their output in `logs`.
+) -> CommandResults:
+    """Run each task's shell command once, in the current folder, packed by the predicted times.
 
-    `engine` is `Local()` by default, or `Slurm(...)`. The tasks named in `rerun` run again even if they
-    have finished, as they must after a file that they read has changed.
+    Parameters
+    ----------
+    tasks : sequence of Task
+        Each with a name of its own and a command.
+    work_dir : path
+        The folder that remembers the finished tasks and keeps their output in `logs`.
+    engine : Local or Slurm, optional
+        Where the work runs. The default is `Local()`, all cores of this machine.
+    packing : {"auto", "ffd", "file"}, default "auto"
+        The method of `pack`, or "file" to keep the order of `tasks` wherever there is no time limit.
+    retry_failed : bool, default False
+        Whether tasks that failed before run again.
+    rerun : collection of str, optional
+        The names of tasks that run again even if they have finished, as they must after a file that they read
+        has changed.
+
+    Returns
+    -------
+    CommandResults
+        A command that fails is listed there and stops no other.
+
+    Raises
+    ------
+    InputError
+        If a name is repeated, a command is empty, or `rerun` names an unknown task.
+    Unfinished
+        If work is left at the end of a time limit. The same call carries on with it.
     """
     batch = command_batch(tasks, open_folder(work_dir), packing)
     for name in rerun:
@@ -73,7 +107,7 @@ def run_commands(
     failures = {name: record["failure"] for name, record in records.items() if "failure" in record}
     seconds = {name: record["seconds"] for name, record in records.items() if name not in failures}
     skipped = [name for name in seconds if name not in ran]
-    return Finished(seconds, failures, len(seconds) - len(skipped), len(skipped), skipped)
+    return CommandResults(seconds, failures, len(seconds) - len(skipped), len(skipped), skipped)
 
 
 def build(settings: dict[str, Any]) -> Performer:

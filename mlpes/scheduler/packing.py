@@ -12,7 +12,7 @@ from mlpes.runtime.errors import InputError
 from mlpes.scheduler.dispatch import RULES
 from mlpes.scheduler.estimates import Estimates, believed, stated
 from mlpes.scheduler.plan import METHODS, Cluster, Plan, Task
-from mlpes.scheduler.shelf import Shelf
+from mlpes.scheduler.sorted_tasks import SortedTasks
 
 _DAY = 86400.0
 _USUAL_SLACK = 1.08  # the time that jobs offer over the work that they get done
@@ -20,9 +20,34 @@ _KILLED_AT_LIMIT = 0.98  # a run this close to the whole of a job would not fare
 
 
 def pack(tasks: Sequence[Task], cluster: Cluster | None = None, method: str = "auto") -> Plan:
-    """Assign the tasks to one round of jobs. A cluster without a time limit gets the recommended one.
+    """Assign tasks to one round of jobs, by their predicted times.
 
-    "ffd" is the paper's first-fit decreasing on the predictions alone. "auto" also uses their uncertainty.
+    First-fit decreasing takes the tasks from the longest down, and puts each on the first core where it ends
+    within the time limit.
+
+    Parameters
+    ----------
+    tasks : sequence of Task
+        Each with a name of its own.
+    cluster : Cluster, optional
+        The default is any number of jobs of one core. One without a time limit gets the recommended limit.
+    method : {"auto", "ffd"}, default "auto"
+        "ffd" packs by the predictions alone, as in the reference. "auto" also leaves room for their
+        uncertainty, with the margins of the tasks on one core added in quadrature.
+
+    Returns
+    -------
+    Plan
+        Its `bins` list the indices into `tasks` of each job.
+
+    Raises
+    ------
+    InputError
+        If the method is unknown or a name is repeated.
+
+    References
+    ----------
+    Heinen, Schwilk, von Rudorff and von Lilienfeld, Mach. Learn.: Sci. Technol. 1, 025002 (2020).
     """
     if method not in METHODS:
         raise InputError(f"unknown packing method {method!r}; expected one of {', '.join(METHODS)}")
@@ -105,18 +130,18 @@ def assign(estimates: Estimates, cluster: Cluster, method: str) -> tuple[list[np
 def _first_fit(times: np.ndarray, margins: np.ndarray, usable: float) -> list[list[int]]:
     """First-fit decreasing onto single cores. The margins of the tasks on a core add in quadrature."""
     order = np.argsort(-(times + margins), kind="stable")  # so that the loop walks through memory in order
-    shelf, task_of = Shelf((times + margins)[order]), order.tolist()
+    unplaced, task_of = SortedTasks((times + margins)[order]), order.tolist()
     time_of, margin_of = times[order].tolist(), margins[order].tolist()
     lanes = []
-    while shelf:
+    while unplaced:
         lane, load, variance = [], 0.0, 0.0
-        task = shelf.largest()
+        task = unplaced.largest()
         while task is not None:
-            shelf.remove(task)
+            unplaced.remove(task)
             lane.append(task_of[task])
             load += time_of[task]
             variance += margin_of[task] ** 2
-            task = shelf.largest(usable - load - math.sqrt(variance))
+            task = unplaced.largest(usable - load - math.sqrt(variance))
         lanes.append(lane)
     return lanes
 

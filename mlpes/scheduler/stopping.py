@@ -45,10 +45,35 @@ def optimise_within(
     rule: StopRule | None = None,
     clock: Callable[[], float] = time.monotonic,
 ) -> bool:
-    """Run an ASE optimiser until it converges (True), or until its next step may not end within `seconds`.
+    """Run an ASE optimiser until it converges, or until its next step may not end in time.
 
     The atoms stay at the last geometry evaluated. The first evaluation and one step always run, so that a
     chain of jobs advances.
+
+    Parameters
+    ----------
+    optimiser : ase.optimize.optimize.Optimizer
+        Such as `BFGS(atoms)`.
+    seconds : float
+        The time available from now.
+    fmax : float, default 0.05
+        The largest force on an atom at convergence, in eV/Angstrom.
+    steps : int, default 100000
+        The most steps.
+    rule : StopRule, optional
+        Holds predicted times of steps, and collects the measured ones. By default only these count.
+    clock : callable, optional
+        Returns the time in seconds.
+
+    Returns
+    -------
+    bool
+        Whether the optimisation has converged.
+
+    Raises
+    ------
+    InputError
+        If `seconds` is not positive.
     """
     if not seconds > 0:
         raise InputError(f"the time to optimise in must be positive, not {seconds}")
@@ -66,7 +91,7 @@ def optimise_within(
 
 
 @dataclass(frozen=True)
-class Optimisation:
+class TimedOptimisation:
     """The real seconds of each step, the predictions for them, and the seconds that a restart takes."""
 
     steps: Sequence[float]
@@ -91,7 +116,10 @@ class Restarts:
 
 
 def simulate_restarts(
-    optimisations: Sequence[Optimisation], cluster: Cluster, policy: str = "auto", long_limit: float = 86400.0
+    optimisations: Sequence[TimedOptimisation],
+    cluster: Cluster,
+    policy: str = "auto",
+    long_limit: float = 86400.0,
 ) -> Restarts:
     """Run each optimisation as a chain of single-core jobs, which lose the step that the limit cuts off.
 
@@ -111,7 +139,9 @@ def simulate_restarts(
     return Restarts(sum(length for length, _ in jobs), useful, len(jobs), sum(long for _, long in jobs))
 
 
-def _chain(run: Optimisation, cluster: Cluster, policy: str, long_limit: float) -> list[tuple[float, bool]]:
+def _chain(
+    run: TimedOptimisation, cluster: Cluster, policy: str, long_limit: float
+) -> list[tuple[float, bool]]:
     """The length of each job, and whether it was in the long queue."""
     rule, short_limit = StopRule(run.first, run.later), cluster.time_limit or math.inf
     done, kills, jobs = rule.measured, 0, []
