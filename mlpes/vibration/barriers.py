@@ -162,6 +162,8 @@ def _energies_within_reach(
     for start in range(0, paths.shape[1], _STRIDE):
         stop = start + _STRIDE
         values[~followed, start:stop] = values[~followed, start - 1, None]
+        if not followed.any():
+            continue
         values[followed, start:stop] = molecule.well.energies(paths[followed, start:stop])
         known, steps = values[:, :stop], lengths[:, : stop - 1]
         highest = _zero_points(known, steps)[:, None] + max_energy

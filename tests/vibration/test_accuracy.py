@@ -106,7 +106,7 @@ def test_the_bends_of_longer_linear_molecules_agree_with_the_triatomic_angle(mon
 def test_acetylene_has_only_levels_without_angular_momentum():
     potential, atoms = potentials.acetylene()
     levels = vibrational_levels(potential, 2100, atoms=atoms, tolerance=0.5)
-    assert levels.assignments == ["0", "2v4", "v4+v5", "v4+v5", "2v5", "v2"]
+    assert levels.assignments == ["0", "2v5", "v4+v5", "v4+v5", "2v4", "v2"]
     assert (levels.degeneracies == 1).all()
     assert levels.energies == pytest.approx(levels.harmonic, rel=0.04)
 

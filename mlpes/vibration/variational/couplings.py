@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mlpes.runtime.compiled import inner, inner_sum
+from mlpes.runtime.compiled import compiled, compiled_sum
 from mlpes.runtime.threads import run_chunks, serial_blas
 from mlpes.vibration.variational.axes import CoordinateAxis
 from mlpes.vibration.variational.expansions import Expansion
@@ -141,7 +141,7 @@ class _Projector:
         return np.ascontiguousarray(self._matrices.transpose(1, 2, 0))
 
 
-@inner_sum
+@compiled_sum
 def _fill(
     stretch: np.ndarray,
     bend: np.ndarray,
@@ -161,7 +161,7 @@ def _fill(
             out[i, j] = total
 
 
-@inner
+@compiled
 def _add_bends(
     bend: np.ndarray,
     slots: np.ndarray,
