@@ -18,8 +18,8 @@ from mlpes.vibration.molecule import Molecule, prepare
 from mlpes.vibration.states import States
 from mlpes.vibration.variational.assignment import assign
 from mlpes.vibration.variational.convergence import Converged, converge
+from mlpes.vibration.variational.ladder import Rung
 from mlpes.vibration.variational.roughness import Probe
-from mlpes.vibration.variational.solution import Solution
 from mlpes.vibration.variational.species import join_partners, level_species
 from mlpes.vibration.well import Well
 
@@ -104,10 +104,12 @@ def vibrational_levels(
             raise
         well.restore_wall()
 
-    def check(solution: Solution, probe: Probe) -> None:
-        levels = solution.below(max_energy)
-        terms = solution.energies[levels] - solution.energies[0]
-        share_outside(molecule, solution.wavefunctions(levels), terms, probe, max_energy, extrapolate)
+    def check(rung: Rung) -> None:
+        levels, energies = rung.solution.below(max_energy), rung.solution.energies
+        functions = rung.solution.wavefunctions(levels)
+        share_outside(
+            molecule, functions, energies[levels] - energies[0], rung.probe, max_energy, extrapolate
+        )
 
     found = converge(molecule, max_energy, tolerance, steps, check)
     levels = _described(molecule, found, max_energy, extrapolate, tolerance, surface_tolerance)

@@ -8,9 +8,11 @@ import numpy as np
 
 from mlpes.geometry.curvilinear import Coordinates
 from mlpes.runtime.errors import InputError
-from mlpes.vibration.variational.matrices import expand, matrix_between
+from mlpes.vibration.variational.matrices import expansions, matrix_between
 from mlpes.vibration.variational.resolution import Resolution
 from mlpes.vibration.variational.wavefunctions import FINE, Wavefunctions
+
+_LEAST_NODES = 16_000  # A simple potential does not make every other function simple.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,20 +63,16 @@ class States:
         >>> bond = levels.states.matrix(lambda xyz: np.linalg.norm(xyz[:, 1] - xyz[:, 0], axis=1))
         >>> bond.diagonal()  # its mean length in each level
         """
-        known: list[np.ndarray] = []
+        shapes = []
 
-        def component(points: np.ndarray, index: int) -> np.ndarray:
-            if not known:  # Every component is expanded on the same points.
-                known.append(_checked(function, self.coordinates.geometries(points)))
-            return known[0].reshape(len(points), -1)[:, index]
+        def components(points: np.ndarray) -> np.ndarray:
+            values = _checked(function, self.coordinates.geometries(points))
+            shapes.append(values.shape[1:])
+            return values.reshape(len(points), -1)
 
-        matrices: list[np.ndarray] = []
-        while not known or len(matrices) < known[0][0].size:
-            expansion = expand(
-                self.functions, self.resolution, lambda points: component(points, len(matrices))
-            )
-            matrices.append(matrix_between(self.functions, self.resolution, expansion))
-        return np.reshape(matrices, (*known[0].shape[1:], len(self), len(self)))
+        parts = expansions(self.functions, components, max(self.resolution.nodes, _LEAST_NODES))
+        matrices = [matrix_between(self.functions, self.resolution, part) for part in parts]
+        return np.reshape(matrices, (*shapes[0], len(self), len(self)))
 
     def sample(self, count: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """Geometries where the levels live, as a Monte Carlo quadrature.

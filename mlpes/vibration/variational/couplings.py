@@ -64,7 +64,9 @@ class Couplings:
         """The matrix between two lists (n, 2) of pairs of a stretch and a bend function."""
         matrix = np.empty((len(rows), len(columns)), np.float32)
         pairs = np.ascontiguousarray(rows), np.ascontiguousarray(columns)
-        run_chunks(partial(_fill, self.stretch, self.bend, *pairs, matrix), len(rows), _CHUNK // len(columns))
+        run_chunks(
+            partial(_fill, self.stretch, self.bend, *pairs, matrix), len(rows), _CHUNK // max(len(columns), 1)
+        )
         return matrix
 
     def apply(
@@ -106,10 +108,9 @@ def project_couplings(
             stretch.put(k, function.factor(k, 0, stretch.primitives), 1, 0.5)
             bend.put(k, function.factor(k, 1, bend.primitives), 1, 0.5)
         elif powers is not None:
-            term, low = kinetic[k - function.rank], powers.sum(axis=1) < resolution.degree
-            operator = {key: part[low] for key, part in term.bend.items()}
+            term = kinetic[k - function.rank]
             stretch.put(k, stretch.primitives.product_matrix(term.stretch), term.parity, 0.5)
-            bend.put(k, bend.primitives.matrix(operator, powers[low], np.float32), term.parity, 1.0)
+            bend.put(k, bend.primitives.matrix(term.bend, powers, np.float32), term.parity, 1.0)
 
     with serial_blas():
         run_chunks(work, count, 1, "Coupling stretches and bends")

@@ -20,7 +20,7 @@ class PairMatrix:
 
     def __init__(self, hamiltonian: Hamiltonian, core: np.ndarray):
         self._hamiltonian, self.pairs = hamiltonian, core
-        self._core = hamiltonian.couplings.between(core, core) + np.diag(self._uncoupled(core))
+        self._core = hamiltonian.couplings.between(core, core) + np.diag(self.uncoupled(core))
         self._panels: list[np.ndarray] = []
         self._diagonal = np.zeros(0)
         self.energies, self.vectors = eigh(self._core, driver="evd")
@@ -61,7 +61,7 @@ class PairMatrix:
                 space, images, both = space @ turn, images @ turn, block_diag(np.eye(size), turn)
                 small = both.T @ small @ both
 
-    def _uncoupled(self, pairs: np.ndarray) -> np.ndarray:
+    def uncoupled(self, pairs: np.ndarray) -> np.ndarray:
         return (
             self._hamiltonian.stretches.energies[pairs[:, 0]] + self._hamiltonian.bends.energies[pairs[:, 1]]
         )
@@ -75,7 +75,7 @@ class PairMatrix:
             start = stop - len(panel)
             result[start:stop] += panel[:, size:] @ single[:stop]
             result[:start] += panel[:, size : size + start].T @ single[start:stop]
-        return result + self._uncoupled(self.pairs[size:])[:, None] * vectors
+        return result + self.uncoupled(self.pairs[size:])[:, None] * vectors
 
 
 def _orthonormal(new: np.ndarray, space: np.ndarray) -> np.ndarray:

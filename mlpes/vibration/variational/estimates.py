@@ -8,10 +8,10 @@ from scipy.ndimage import median_filter
 # These were set so that the estimates cover the change to a much larger basis in `benchmarks/levels.py`.
 _SLOWEST_RATIO = 0.6  # Changes that shrink more slowly are roughness, which goes nowhere.
 _CAUTION = 1.5  # on the rest of the series, whose ratio tends to grow
-_LEAST_SHARE = 0.4  # of the last change, however fast the series falls
+_LEAST_SHARE = 0.25  # of the last change, however fast the series falls
 _NEIGHBOURS, _OF_NEIGHBOURS = 9, 0.7  # One level may stand still by chance while those around it move.
 _OF_MEDIAN = 0.6  # No level is trusted much more than the typical one.
-_HIGHER_ORDERS = 0.3  # of the second-order gains; what perturbation theory misses of them
+_HIGHER_ORDERS = 0.25  # of the second-order gains; what perturbation theory misses of them
 
 Energies = Sequence[np.ndarray]  # those of each block
 
@@ -24,14 +24,21 @@ def basis_errors(history: Sequence[Energies], neglected: np.ndarray, levels: np.
     """
     if len(history) < 2:
         return np.full(len(levels), np.inf)
-    last, factor = changes(history[-2], history[-1])[levels], 1.0
+    last, earlier = changes(history[-2], history[-1])[levels], None
     if len(history) > 2:
-        earlier = changes(history[-3], _like(history[-2], history[-1]))[levels]
-        ratio = min(last.mean() / (earlier.mean() + 1e-12), _SLOWEST_RATIO)
-        factor = max(_CAUTION * ratio / (1 - ratio), _LEAST_SHARE)
+        earlier = changes(history[-3], _like(history[-2], history[-1]))[levels].mean()
+    factor = still_to_come(last.mean(), earlier)
     around = median_filter(last, size=min(_NEIGHBOURS, len(levels)), mode="mirror")
     errors = factor * np.maximum(last, _OF_NEIGHBOURS * around) + _HIGHER_ORDERS * neglected[levels]
     return np.maximum(errors, _OF_MEDIAN * np.median(errors))
+
+
+def still_to_come(last: float, earlier: float | None) -> float:
+    """The sum of all further changes, over the `last` one."""
+    if earlier is None:
+        return 1.0
+    ratio = min(last / (earlier + 1e-12), _SLOWEST_RATIO)
+    return max(_CAUTION * ratio / (1 - ratio), _LEAST_SHARE)
 
 
 def changes(other: Energies, energies: Energies) -> np.ndarray:

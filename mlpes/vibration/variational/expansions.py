@@ -4,16 +4,15 @@ Both forms give each group's mean field, averaged over the other group's lowest 
 `rank` products that couple the groups. A few coordinates afford a full grid; more need a sparse one.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
 
 from mlpes.vibration.parities import Parities
 from mlpes.vibration.variational.axes import CoordinateAxis
-from mlpes.vibration.variational.polynomials import interpolate, means, places, products, simplex
+from mlpes.vibration.variational.polynomials import distinct, interpolate, means, places, products
 from mlpes.vibration.variational.primitives import NONE, Primitives
-from mlpes.vibration.variational.resolution import EXTRA_DEGREES
 
 _MOST_COUPLINGS = 160  # more would describe only the roughness of a surface
 _RELATIVE = 1e-5  # of the largest coefficient; the sparse grid itself is rarely more accurate
@@ -28,10 +27,16 @@ def has_full_grid(axes: Sequence[CoordinateAxis]) -> bool:
     return len(axes) <= 3 and all(axis.spare.size for axis in axes)
 
 
+def full_grid(axes: Sequence[CoordinateAxis]) -> np.ndarray:
+    """(n, coordinates): every combination of the axes' quadrature points."""
+    points = np.meshgrid(*(axis.quadrature[0] for axis in axes), indexing="ij")
+    return np.stack(points, axis=-1).reshape(-1, len(axes))
+
+
 class SparseExpansion:
     """The polynomial through a sparse grid, which has one node for each term.
 
-    `values_at` takes rows of powers, one for each node. The coefficients c[m, n] of stretch polynomial m and
+    `values` are those at the nodes with these `powers`. The coefficients c[m, n] of stretch polynomial m and
     bend polynomial n are split into products by their singular values, down to `weakest`, or else to a
     small share of the function's variation.
 
@@ -43,43 +48,42 @@ class SparseExpansion:
     def __init__(
         self,
         groups: Sequence[Primitives],
-        values_at: Callable[[np.ndarray], np.ndarray],
-        degree: int,
+        powers: np.ndarray,
+        values: np.ndarray,
         weakest: float | None,
         parities: Parities | None = None,
     ):
-        axes, self._groups = [*groups[0].axes, *groups[1].axes], groups
-        self._powers = [simplex([degree + EXTRA_DEGREES] * len(group.axes)) for group in groups]
-        stretch_degrees, bend_degrees = (part.sum(axis=1) for part in self._powers)
-        wanted = bend_degrees <= (degree - stretch_degrees)[:, None]
-        wanted[0] = wanted[:, 0] = True
-        rows, columns = np.nonzero(wanted)
-        joint = np.hstack([self._powers[0][rows], self._powers[1][columns]])
-        coefficients = np.zeros(wanted.shape)
-        coefficients[rows, columns] = interpolate(axes, joint, values_at(joint))
-        self._alone = coefficients[:, 0].copy(), coefficients[0].copy()
-        self._low = stretch_degrees < degree, bend_degrees < degree
-        self._mixed = coefficients[np.ix_(*self._low)]
-        self._mixed[0] = self._mixed[:, 0] = self._alone[1][0] = 0
-        blocks = np.zeros(self._mixed.shape[1], int) if parities is None else self._symmetrise(parities)
+        self._groups, bonds = groups, len(groups[0].axes)
+        parts = powers[:, :bonds], powers[:, bonds:]
+        orders = (
+            [np.arange(bonds)]
+            if parities is None
+            else [images[:bonds] for images, _ in parities.operations()]
+        )
+        stretches = distinct(np.vstack([distinct(parts[0])[:, order] for order in orders]))
+        self._powers = stretches, distinct(parts[1])
+        coefficients = np.zeros([len(part) for part in self._powers])
+        rows, columns = map(places, self._powers, parts)
+        coefficients[rows, columns] = interpolate([*groups[0].axes, *groups[1].axes], powers, values)
+        blocks = np.zeros(coefficients.shape[1], int)
+        if parities is not None:
+            blocks = parities.part(bonds, powers.shape[1]).block_of(self._powers[1])
+            for bit, images in enumerate(parities.images[:, :bonds]):
+                exchanged = coefficients[places(stretches, stretches[:, images])]
+                coefficients = (coefficients + np.where(blocks >> bit & 1, -1, 1) * exchanged) / 2
         if weakest is None:
             weakest = max(
                 _RELATIVE * np.abs(coefficients.ravel()[1:]).max(), _ROUNDING * abs(coefficients[0, 0])
             )
-        self._factors = _strongest_products(self._mixed, blocks, weakest)
+        # Most polynomials of high degree belong to one group alone, and need no place among the products.
+        self._alone = coefficients[:, 0].copy(), np.append(0, coefficients[0, 1:])
+        joint = (rows > 0) & (columns > 0)
+        used = np.vstack([parts[0][joint][:, order] for order in orders])
+        self._low = np.union1d(0, places(stretches, used)), np.union1d(0, columns[joint])
+        self._mixed = coefficients[np.ix_(*self._low)]
+        self._mixed[0] = self._mixed[:, 0] = 0
+        self._factors = _strongest_products(self._mixed, blocks[self._low[1]], weakest)
         self.rank = len(self._factors[0])
-
-    def _symmetrise(self, parities: Parities) -> np.ndarray:
-        """Average the coefficients over the operations, and return the block of each low bend polynomial."""
-        bonds, stretches = len(self._groups[0].axes), self._powers[0]
-        blocks = parities.part(bonds, bonds + len(self._groups[1].axes)).block_of(self._powers[1])
-        self._alone[1][blocks > 0] = 0
-        low, blocks = stretches[self._low[0]], blocks[self._low[1]]
-        for bit, images in enumerate(parities.images[:, :bonds]):
-            signs = np.where(blocks >> bit & 1, -1, 1)
-            self._mixed = (self._mixed + signs * self._mixed[places(low, low[:, images])]) / 2
-            self._alone[0][:] = (self._alone[0] + self._alone[0][places(stretches, stretches[:, images])]) / 2
-        return blocks
 
     def values(self, points: np.ndarray) -> np.ndarray:
         """The function as expanded, at points that lie on the axes' grids."""
@@ -128,16 +132,14 @@ def _strongest_products(
 class GridExpansion:
     """A full grid of quadrature points, whose positive weights put up with walls, caps and kinks.
 
-    `function` takes (n, coordinates). There is one product for each point of the bend.
+    `values` are those on the `full_grid`. There is one product for each point of the bend.
     """
 
-    def __init__(self, groups: Sequence[Primitives], function: Callable[[np.ndarray], np.ndarray]):
-        self._groups, axes = groups, [*groups[0].axes, *groups[1].axes]
-        nodes, transforms = zip(*(axis.quadrature for axis in axes))
-        points = np.stack(np.meshgrid(*nodes, indexing="ij"), axis=-1)
-        bonds = len(groups[0].axes)
-        self._values = function(points.reshape(-1, len(axes))).reshape(*points.shape[:bonds], -1)
-        self._stretches, self._bend = transforms[:bonds], (*transforms[bonds:], np.ones((1, 1)))[0]
+    def __init__(self, groups: Sequence[Primitives], values: np.ndarray):
+        self._groups = groups
+        self._stretches = [axis.quadrature[1] for axis in groups[0].axes]
+        self._bend = groups[1].axes[0].quadrature[1] if groups[1].axes else np.ones((1, 1))
+        self._values = values.reshape(*(transform.shape[1] for transform in self._stretches), -1)
         self.rank = self._values.shape[-1]
 
     def mean_field(self, group: int) -> np.ndarray:

@@ -1,35 +1,45 @@
 """The matrix of a function of the geometry between levels, by the same expansion as the potential's."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from mlpes.vibration.parities import Parities
 from mlpes.vibration.variational.couplings import Contracted, project_couplings
-from mlpes.vibration.variational.expansions import Expansion, GridExpansion, SparseExpansion, has_full_grid
+from mlpes.vibration.variational.expansions import (
+    Expansion,
+    GridExpansion,
+    SparseExpansion,
+    full_grid,
+    has_full_grid,
+)
 from mlpes.vibration.variational.polynomials import node_points
 from mlpes.vibration.variational.resolution import Resolution
+from mlpes.vibration.variational.sparse_grid import SparseGrid
 from mlpes.vibration.variational.wavefunctions import Wavefunctions
 
 _PANEL = 1024  # rows of the matrix between pairs that are held at once
 
 
-def expand(
+def expansions(
     functions: Wavefunctions,
-    resolution: Resolution,
     function: Callable[[np.ndarray], np.ndarray],
+    nodes: int,
     weakest: float | None = None,
     parities: Parities | None = None,
-) -> Expansion:
-    """A `function` of (n, coordinates) as a sum of products, down to those of size `weakest`."""
+) -> Iterator[Expansion]:
+    """Each component of a `function` from (n, coordinates) to (n, components), as a sum of products."""
     groups = functions.stretches.primitives, functions.bends.primitives
     axes = [*groups[0].axes, *groups[1].axes]
     if has_full_grid(axes):
-        return GridExpansion(groups, function)
-    return SparseExpansion(
-        groups, lambda powers: function(node_points(axes, powers)), resolution.degree, weakest, parities
-    )
+        yield from (GridExpansion(groups, values) for values in function(full_grid(axes)).T)
+    else:
+        grid = SparseGrid(axes, lambda powers: function(node_points(axes, powers)), parities)
+        grid.grow(nodes)
+        yield from (
+            SparseExpansion(groups, grid.powers, values, weakest, parities) for values in grid.values.T
+        )
 
 
 def matrix_between(functions: Wavefunctions, resolution: Resolution, expansion: Expansion) -> np.ndarray:

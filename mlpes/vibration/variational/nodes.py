@@ -7,7 +7,7 @@ import numpy as np
 from mlpes.vibration.parities import Parities
 from mlpes.vibration.variational.polynomials import row_keys
 
-_BASE = 32  # above the highest degree
+BASE = 32  # above the highest degree
 
 
 class NodeValues:
@@ -36,10 +36,10 @@ class NodeValues:
 
     def _keys_of(self, powers: np.ndarray) -> np.ndarray:
         if self._parities is None:
-            return row_keys(powers, _BASE)
+            return row_keys(powers, BASE)
         opposite = np.where(powers % 2, powers + 1, np.maximum(powers - 1, 0))  # of the nodes 0, a, -a, b, -b
         copies = (
             np.where(signs < 0, opposite[:, images], powers[:, images])
             for images, signs in self._parities.operations()
         )
-        return np.min([row_keys(copy, _BASE) for copy in copies], axis=0)
+        return np.min([row_keys(copy, BASE) for copy in copies], axis=0)

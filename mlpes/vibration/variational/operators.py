@@ -8,14 +8,21 @@ from mlpes.geometry.bases import CEILING
 from mlpes.vibration.barriers import mend_holes
 from mlpes.vibration.molecule import Molecule
 from mlpes.vibration.variational.axes import build_axes
-from mlpes.vibration.variational.expansions import Expansion, GridExpansion, SparseExpansion, has_full_grid
+from mlpes.vibration.variational.expansions import (
+    Expansion,
+    GridExpansion,
+    SparseExpansion,
+    full_grid,
+    has_full_grid,
+)
 from mlpes.vibration.variational.kinetic import KineticTerm, kinetic_terms
 from mlpes.vibration.variational.nodes import NodeValues
 from mlpes.vibration.variational.polynomials import node_points, simplex
 from mlpes.vibration.variational.primitives import Primitives
-from mlpes.vibration.variational.resolution import EXTRA_DEGREES, Frame, Resolution
+from mlpes.vibration.variational.resolution import Frame, Resolution
+from mlpes.vibration.variational.sparse_grid import SparseGrid
 
-_LEAST_BUDGET = 1500  # evaluations, at least, that may go into averaging the rounding of one kind of node
+_LEAST_BUDGET = 600  # evaluations, at least, that may go into averaging the rounding of one kind of node
 
 
 class Operators:
@@ -24,23 +31,26 @@ class Operators:
     def __init__(self, molecule: Molecule, max_energy: float, frame: Frame):
         self.molecule, self.frame, self._max_energy = molecule, frame, max_energy
         self.axes = build_axes(molecule, max_energy, frame)
-        self._bend_axes = self.axes[len(molecule.coordinates.bonds) :]
-        self._energies = NodeValues(self._at_nodes, molecule.parities)
+        bonds = len(molecule.coordinates.bonds)
+        self.groups = self.axes[:bonds], self.axes[bonds:]
+        self._grid = SparseGrid(self.axes, self._at_nodes, molecule.parities)
         self._gradients = NodeValues(
-            lambda powers: molecule.coordinates.angular_gradients(node_points(self._bend_axes, powers))
+            lambda powers: molecule.coordinates.angular_gradients(node_points(self.groups[1], powers))
         )
 
     def potential(self, groups: Sequence[Primitives], resolution: Resolution) -> Expansion:
         """The potential less the axes' own cuts."""
         if has_full_grid(self.axes):
-            return GridExpansion(groups, self._on_grid)
-        parities = self.molecule.parities
-        return SparseExpansion(groups, self._energies, resolution.degree, resolution.weakest, parities)
+            return GridExpansion(groups, self._on_grid(full_grid(self.axes)))
+        self._grid.grow(resolution.nodes)
+        return SparseExpansion(
+            groups, self._grid.powers, self._grid.values, resolution.weakest, self.molecule.parities
+        )
 
     def kinetic(self, resolution: Resolution) -> tuple[list[KineticTerm], np.ndarray]:
         """The terms, and the powers of the polynomials in their bend operators."""
-        powers = simplex([resolution.degree + EXTRA_DEGREES] * len(self._bend_axes))
-        if not self._bend_axes:
+        powers = simplex([resolution.degree] * len(self.groups[1]))
+        if not self.groups[1]:
             return [], powers
         return kinetic_terms(self.molecule, self.axes, powers, self._gradients(powers)), powers
 

@@ -22,6 +22,11 @@ def row_keys(rows: np.ndarray, base: int) -> np.ndarray:
     return rows @ base ** np.arange(rows.shape[1] - 1, -1, -1)
 
 
+def distinct(rows: np.ndarray) -> np.ndarray:
+    """Each row once, in lexical order."""
+    return rows[np.unique(row_keys(rows, int(rows.max(initial=0)) + 1), return_index=True)[1]]
+
+
 def places(rows: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """Where each of the `wanted` rows is among the `rows`, or -1."""
     base = int(max(rows.max(initial=0), wanted.max(initial=0))) + 1
@@ -45,17 +50,30 @@ def interpolate(axes: Sequence[CoordinateAxis], powers: np.ndarray, values: np.n
     With each term, `powers` must hold all that are lower in any variable. Triangular transforms along one
     variable after another then never need a point that is missing.
     """
-    size = int(powers.max(initial=0)) + 1
-    result = values.reshape(len(values), -1)
-    lines = [
-        np.unique(row_keys(np.delete(powers, column, axis=1), size), return_inverse=True)[1]
-        for column in range(len(axes))
+    return _along_axes(powers, values, [[axis.interpolation[stage] for axis in axes] for stage in range(2)])
+
+
+def surpluses(axes: Sequence[CoordinateAxis], powers: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The terms of Newton's form of the same polynomial, each as its root mean square where levels live."""
+    matrices = [
+        newton * np.linalg.norm(back, axis=0)[:, None]
+        for newton, back in (axis.interpolation for axis in axes)
     ]
-    for stage in range(2):
-        for axis, line, power in zip(axes, lines, powers.T):
+    return _along_axes(powers, values, [matrices])
+
+
+def _along_axes(powers: np.ndarray, values: np.ndarray, stages: Sequence[Sequence[np.ndarray]]) -> np.ndarray:
+    """Apply each stage's triangular matrix for each axis in turn."""
+    sizes, result = powers.max(axis=0) + 1, values.reshape(len(values), -1)
+    lines = [
+        np.unique(row_keys(np.delete(powers, column, axis=1), sizes.max()), return_inverse=True)[1]
+        for column in range(len(sizes))
+    ]
+    for matrices in stages:
+        for matrix, size, line, power in zip(matrices, sizes, lines, powers.T):
             padded = np.zeros((size, line.max() + 1, result.shape[1]))
             padded[power, line] = result
-            result = np.tensordot(axis.interpolation[stage][:size, :size], padded, 1)[power, line]
+            result = np.tensordot(matrix[:size, :size], padded, 1)[power, line]
     return result.reshape(values.shape)
 
 

@@ -1,19 +1,31 @@
-"""The ladder of ever finer calculations that the levels climb until they stop moving."""
+"""The ladder of ever finer calculations that the levels climb until they stop moving.
 
-from collections.abc import Iterator
+Three things limit a result: the stretch functions, the bend functions and the nodes of the potential. Each has
+its own step on the ladder, so that one which is fine enough already can stay behind.
+"""
+
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-# By the number of atoms: each rung's margin of quanta. Small molecules afford long strides.
+# By the number of atoms: each step's margin of quanta. Small molecules afford long strides.
 _MARGINS = {
     2: (6, 10, 15, 22),
     3: (4, 7, 10, 14, 19, 25, 32),
     4: (3, 5, 7, 9, 12, 15, 19, 24),
     5: (3, 4.5, 6, 7.5, 9, 11, 13),
 }
-EXTRA_DEGREES = 2  # A polynomial within one group has few terms, so it can afford these.
+_FIRST_NODES, _NODE_GROWTH = 4000, 1.8
+_HIGHEST_DEGREE = 24  # along one axis; further nodes would lie where no level is
 _BOX = 9.5  # quanta; such a box moves no level by 1e-5 cm-1, and a wider one only wastes functions
 _LOOSEST = 1.2  # cm-1; a looser tolerance ends the climb early, but does not coarsen the rungs
+
+
+class Steps(NamedTuple):
+    """How far each part of the calculation has climbed, from 0."""
+
+    stretches: int
+    bends: int
+    nodes: int
 
 
 @dataclass(frozen=True)
@@ -43,16 +55,17 @@ class Margins:
 
 @dataclass(frozen=True)
 class Resolution:
-    """Everything that limits accuracy, so that the change from one rung to the next shows all of it.
+    """Everything that limits accuracy.
 
-    The potential is a polynomial of `degree` where it couples stretches to bends. Couplings below `weakest`
-    are dropped. Pairs of functions that together lower no level by more than `neglect` are left to
-    perturbation theory (both in cm-1).
+    The potential is interpolated on so many `nodes`, and the kinetic energy to a `degree` in the bends.
+    Couplings below `weakest` are dropped. Pairs of functions that together lower no level by more than
+    `neglect` are left to perturbation theory (both in cm-1).
     """
 
     frame: Frame
     stretches: Margins
     bends: Margins
+    nodes: int
     degree: int
     weakest: float
     neglect: float
@@ -64,18 +77,30 @@ class Resolution:
         return cls(**content | parts)
 
 
-def ladder(atoms: int, tolerance: float) -> Iterator[Resolution]:
-    """The rungs for a molecule, the coarsest first."""
-    tolerance = min(tolerance, _LOOSEST)
-    for number, margin in enumerate(_MARGINS[atoms]):
-        fineness = 2.0 ** (3 - margin)
-        neglect = max(tolerance, 3 * fineness)
-        if atoms <= 3:
-            margins = Margins(margin, margin, margin)  # Only the kinetic energy, a cubic, is expanded.
-            yield Resolution(Frame(margin, margin, 4 + EXTRA_DEGREES), margins, margins, 4, 0.0, neglect / 6)
-        else:
-            stretches = Margins(margin + 2, margin + 1, 0.6 * margin + 1.3)
-            bends = Margins(margin, min(margin, 0.7 * margin + 1.2), 0.55 * margin + 0.6)
-            degree = (6 + number) if atoms == 5 else min(7 + 2 * number, 18)
-            frame = Frame(_MARGINS[atoms][-1] + 2, _BOX, (12 if atoms == 5 else 18) + EXTRA_DEGREES)
-            yield Resolution(frame, stretches, bends, degree, max(2 * fineness, tolerance / 3), neglect)
+def rung_count(atoms: int) -> int:
+    """How many steps the ladder has."""
+    return len(_MARGINS[atoms])
+
+
+def resolution(atoms: int, tolerance: float, steps: Steps, moved: float = float("inf")) -> Resolution:
+    """One rung, after the levels last `moved` by so much.
+
+    The margins stand in the proportions at which each costs about as much accuracy as it saves time.
+    """
+    margins, tolerance = _MARGINS[atoms], min(tolerance, _LOOSEST)
+    stretch, bend = margins[steps.stretches], margins[steps.bends]
+    # Nothing need be finer than a small part of what the basis still misses.
+    fineness = min(2.0 ** (3 - margins[max(steps)]), moved / 20)
+    neglect = max(0.6 * tolerance, 2 * fineness)
+    if atoms <= 3:  # The potential is on a full grid, and the kinetic energy is a cubic in the cosine.
+        whole = Margins(stretch, stretch, stretch)
+        return Resolution(Frame(stretch, stretch, 4), whole, whole, 0, 4, 0.0, neglect / 4)
+    return Resolution(
+        Frame(margins[-1] + 3, _BOX, _HIGHEST_DEGREE),
+        Margins(stretch + 3, stretch + 1.5, 0.65 * stretch + 2),
+        Margins(bend, min(bend, 0.8 * bend + 0.8), 0.72 * bend + 0.35),
+        round(_FIRST_NODES * _NODE_GROWTH**steps.nodes),
+        6 + steps.bends * (1 if atoms == 5 else 2),
+        max(2 * fineness, tolerance / 3),
+        neglect,
+    )

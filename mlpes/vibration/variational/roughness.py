@@ -17,6 +17,9 @@ PILOT = 2000
 _MOST_POINTS, _MOST_VALUES = 100_000, 20_000_000  # what time and memory allow
 _LARGEST_MISS = 1000.0  # cm-1; a polynomial misses more only in a far tail, where no level cares
 _SIGNIFICANT = 4.0  # the squared shifts, over their variance
+_STANDARD_ERRORS = 2.0  # in the error of a level, so that nineteen in twenty lie within it
+
+Expanded = Callable[[np.ndarray], np.ndarray]
 
 
 class Probe:
@@ -27,45 +30,54 @@ class Probe:
         self.sample = functions.sample(PILOT)
         self.energies = energies(self.sample.points)
 
-    def grow(self, functions: Wavefunctions, count: int) -> None:
-        """Have at least `count` points."""
-        if count > 1.5 * len(self.sample):
-            more = functions.sample(count - len(self.sample), seed=len(self.sample))
-            # Each part is a quadrature of its own; they are joined in proportion to their sizes.
-            parts = [
-                part.density
-                * (functions.values(part.points, COARSE) ** 2).mean(axis=1).dot(1 / part.density)
-                / len(part)
-                for part in (self.sample, more)
-            ]
-            self.sample = Sample(np.vstack([self.sample.points, more.points]), np.concatenate(parts))
-            self.energies = np.append(self.energies, self._function(more.points))
+    def grow(self, functions: Wavefunctions, count: float) -> bool:
+        """Have `count` points, unless that would gain little. Returns whether there are new ones."""
+        count = int(min(count, _MOST_POINTS, _MOST_VALUES / len(functions)))
+        if count < 1.5 * len(self.sample):
+            return False
+        more = functions.sample(count - len(self.sample), seed=len(self.sample))
+        # Each part is a quadrature of its own; they are joined in proportion to their sizes.
+        densities = [
+            part.density * np.mean((functions.values(part.points, COARSE) ** 2).mean(axis=1) / part.density)
+            for part in (self.sample, more)
+        ]
+        self.sample = Sample(np.vstack([self.sample.points, more.points]), np.concatenate(densities))
+        self.energies = np.append(self.energies, self._function(more.points))
+        return True
 
 
-def correct_for_roughness(
-    solution: Solution, probe: Probe, expanded: Callable[[np.ndarray], np.ndarray], goal: float
-) -> Solution:
-    """Solve again among the levels found, if the probe shows shifts beyond its noise and `goal` cm-1."""
-    functions = solution.wavefunctions()
+class Misses:
+    """What the `expanded` potential lacks at a probe's points, and what that does to a solution's levels."""
 
-    def missed() -> tuple[np.ndarray, np.ndarray]:
-        misses = (probe.energies - expanded(probe.sample.points)).clip(-_LARGEST_MISS, _LARGEST_MISS)
-        return functions.amplitudes(probe.sample, COARSE), misses
+    def __init__(self, solution: Solution, probe: Probe, expanded: Expanded):
+        self._solution = solution
+        self._values = (probe.energies - expanded(probe.sample.points)).clip(-_LARGEST_MISS, _LARGEST_MISS)
+        self._amplitudes = solution.wavefunctions().amplitudes(probe.sample, COARSE)
+        self.shifts = self._values @ self._amplitudes**2
+        self.variances = ((self._values[:, None] - self.shifts) ** 2 * self._amplitudes**4).sum(axis=0)
+        # The typical size of a miss where the levels are, which falls with more nodes unless it is roughness.
+        self.size = float(np.abs(self._values) @ (self._amplitudes**2).mean(axis=1))
 
-    amplitudes, misses = missed()
-    shifts = misses @ amplitudes**2
-    variance = ((misses[:, None] - shifts) ** 2 * amplitudes**4).sum(axis=0).mean()
-    if np.mean(shifts**2) < max(_SIGNIFICANT * variance, goal**2):
-        return solution
-    before = len(probe.sample)
-    probe.grow(
-        functions, int(min(before * variance / (goal / 2) ** 2, _MOST_POINTS, _MOST_VALUES / len(functions)))
-    )
-    if len(probe.sample) > before:
-        amplitudes, misses = missed()
-    ends = np.cumsum([len(block.energies) for block in solution.blocks])[:-1]
-    blocks = [_shifted(*pair, misses) for pair in zip(solution.blocks, np.hsplit(amplitudes, ends))]
-    return replace(solution, blocks=blocks)
+    @property
+    def significant(self) -> bool:
+        """Whether the shifts stand out from the noise of the sample."""
+        return bool(np.mean(self.shifts**2) > _SIGNIFICANT * self.variances.mean())
+
+    @property
+    def uncorrected(self) -> np.ndarray:
+        """Each level's error if the shifts are not applied."""
+        return np.sqrt(self.shifts**2 + self.variances)
+
+    @property
+    def noise(self) -> np.ndarray:
+        """Each level's error if they are."""
+        return _STANDARD_ERRORS * np.sqrt(self.variances)
+
+    def corrected(self) -> Solution:
+        """The Hamiltonian with the misses, diagonalised among the levels of each block."""
+        ends = np.cumsum([len(block.energies) for block in self._solution.blocks])[:-1]
+        parts = zip(self._solution.blocks, np.hsplit(self._amplitudes, ends))
+        return replace(self._solution, blocks=[_shifted(*part, self._values) for part in parts])
 
 
 def _shifted(block: Block, amplitudes: np.ndarray, misses: np.ndarray) -> Block:

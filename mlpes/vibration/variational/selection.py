@@ -24,6 +24,7 @@ _CORE = 500.0  # cm-1 above the levels, up to which every pair is taken: couplin
 _BAND = 96  # bend functions in a tile, whose partial sums then stay in the cache
 _FLOOR = 1e-3  # times the root of what may be neglected: smaller coefficients hardly change a gain
 _FIRST_LOOSENESS = 10.0  # The core's gains are rough, so the first choice takes only the plain cases.
+_CARRIED_LOOSENESS = 0.3  # A coarser solution knows only part of the pairs that will matter.
 _SLACK = 1.3  # A round that would remove less than this share of the neglect is not worth its cost.
 _ROUNDS = 5
 _PRECISION = 1 / 40  # of the neglect, to which eigenvalues are converged
@@ -35,13 +36,15 @@ _SCORES = 256  # bins in which candidates are ranked
 class Block:
     """Levels of one block, as `vectors` (pairs, levels) over `pairs` (pairs, 2), with ascending `energies`.
 
-    The energies hold the gains of the pairs that were left out, whose sums are `neglected`.
+    The energies hold the gains of the pairs that were left out, whose sums are `neglected`. `owed`
+    (functions, levels) is the gain of all pairs with each stretch function, then with each bend function.
     """
 
     pairs: np.ndarray
     vectors: np.ndarray
     energies: np.ndarray
     neglected: np.ndarray
+    owed: np.ndarray
 
     @property
     def full(self) -> bool:
@@ -50,7 +53,9 @@ class Block:
     def perturbed(self, matrix: np.ndarray) -> "Block":
         """The eigenvectors among these levels, once `matrix` is added to the Hamiltonian."""
         energies, mixing = np.linalg.eigh(np.diag(self.energies) + matrix)
-        return Block(self.pairs, self.vectors @ mixing, energies, self.neglected @ mixing**2)
+        return Block(
+            self.pairs, self.vectors @ mixing, energies, self.neglected @ mixing**2, self.owed @ mixing**2
+        )
 
 
 @dataclass(frozen=True)
@@ -96,6 +101,14 @@ class Candidates:
             run_chunks(work, len(pushes), 1, "Choosing the basis")
         return pushes
 
+    def by_function(self, pairs: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """The sums (functions, levels) of `values` (levels, pairs) over each stretch, then bend function."""
+        sizes = len(self._hamiltonian.stretches.energies), len(self._hamiltonian.bends.energies)
+        sums = np.zeros((len(values), sum(sizes)))
+        for row, out in zip(values, sums):
+            out[:] = np.concatenate([np.bincount(part, row, size) for part, size in zip(pairs.T, sizes)])
+        return sums.T
+
     def gaps(self, energies: np.ndarray) -> np.ndarray:
         """(levels, candidates): the denominators."""
         gaps = self.diagonal.astype(np.float32) - energies.astype(np.float32)[:, None]
@@ -117,59 +130,61 @@ def solve_block(
     lowest = hamiltonian.stretches.energies[0] + hamiltonian.bends.energies[0]
     taken = candidates.diagonal < lowest + window.watched + _CORE
     taken |= (~taken).sum() < _FEW_PAIRS
-    if not taken.any():
-        return Block(np.zeros((0, 2), int), np.zeros((0, 0)), np.zeros(0), np.zeros(0))
     matrix = PairMatrix(hamiltonian, candidates.pairs[taken])
     floor = _FLOOR * np.sqrt(neglect)
 
     def perturb() -> tuple[np.ndarray, np.ndarray]:
-        """First-order coefficients and their denominators."""
+        """First-order coefficients (levels, candidates), and their denominators."""
         gaps, pushes = candidates.gaps(matrix.energies), candidates.pushes(matrix, floor)
         pushes[:, taken] = 0
         return np.divide(-pushes, gaps, out=pushes), gaps
 
-    def allowances(energies: np.ndarray) -> np.ndarray:
-        zero = energies[0] if ground is None else ground
-        return neglect + _WATCHED * (energies - zero - window.wanted).clip(0)
-
     if taken.all():
-        matrix.keep(_count(matrix.energies, ground, window))
-        return Block(matrix.pairs, matrix.vectors, matrix.energies, np.zeros(len(matrix.energies)))
-    if start is None:
-        coefficients, gaps = perturb()
+        expected = matrix.energies[: _count(matrix.energies, ground, window)]
+        coefficients = gaps = np.zeros((len(expected), len(taken)), np.float32)
+    elif start is None:
+        (coefficients, gaps), looseness = perturb(), _FIRST_LOOSENESS
         expected = matrix.energies - np.einsum("np,np,np->n", coefficients, coefficients, gaps)
-        count, looseness = _count(expected, ground, window), _FIRST_LOOSENESS
-        expected, coefficients, gaps = expected[:count], coefficients[:count], gaps[:count]
+        expected = expected[: _count(expected, ground, window)]
     else:
-        count, looseness = min(len(start[0]), len(matrix.energies)), 0.3
-        expected, coefficients = start[0][:count], start[1][:count] * ~taken
-        gaps = candidates.gaps(expected)
-    matrix.keep(count)
-    for number in range(_ROUNDS if count else 0):
-        gains, allowed = coefficients**2 * gaps, allowances(expected)
-        if number and (gains.sum(axis=1) < _SLACK * allowed).all():
+        expected, coefficients = start[0][: len(matrix.energies)], start[1] * ~taken
+        gaps, looseness = candidates.gaps(expected), _CARRIED_LOOSENESS
+    matrix.keep(len(expected))
+    coefficients, gaps = coefficients[: len(expected)], gaps[: len(expected)]
+    for number in range(_ROUNDS if len(expected) and not taken.all() else 0):
+        excess = expected - (expected[0] if ground is None else ground) - window.wanted
+        gains, allowed = coefficients**2 * gaps, looseness * (neglect + _WATCHED * excess.clip(0))
+        chosen = _choose(gains, allowed, _MOST_PAIRS - len(matrix.pairs))
+        if number and (not len(chosen) or (gains.sum(axis=1) < _SLACK * allowed).all()):
             break
-        chosen = _choose(gains, looseness * allowed, _MOST_PAIRS - len(matrix.pairs))
-        del gains
         if len(chosen):
             taken[chosen] = True
-            guesses, goals = coefficients[:, chosen].T, _PRECISION * looseness * allowed
-            matrix.extend(candidates.pairs[chosen], candidates.diagonal[chosen], guesses, goals)
-        elif number:
+            guesses = coefficients[:, chosen].T
+            matrix.extend(
+                candidates.pairs[chosen], candidates.diagonal[chosen], guesses, _PRECISION * allowed
+            )
+        (coefficients, gaps), expected, looseness = perturb(), matrix.energies, 1.0
+        if matrix.energies[0] < 0:  # The polynomial has a hole.
             break
-        (coefficients, gaps), expected, looseness = perturb(), matrix.energies, 1
-        if matrix.energies[0] < 0:
-            break
-    # Levels that lie close share the pairs that were left out, so the gains form a matrix.
-    gains = (coefficients @ (coefficients * gaps).T).astype(float)
-    return Block(matrix.pairs, matrix.vectors, matrix.energies, gains.diagonal()).perturbed(
-        -(gains + gains.T) / 2
-    )
+    return _finished(candidates, matrix, coefficients, gaps)
+
+
+def _finished(
+    candidates: Candidates, matrix: PairMatrix, coefficients: np.ndarray, gaps: np.ndarray
+) -> Block:
+    """The levels lowered by the pairs that were left out. Close levels share those, so the gains form a matrix."""
+    pushes = coefficients * gaps
+    gains = (coefficients @ pushes.T).astype(float)
+    inside = matrix.vectors**2 * np.abs(matrix.uncoupled(matrix.pairs)[:, None] - matrix.energies)
+    owed = candidates.by_function(matrix.pairs, inside.T)
+    owed += candidates.by_function(candidates.pairs, np.multiply(coefficients, pushes, out=pushes))
+    block = Block(matrix.pairs, matrix.vectors, matrix.energies, gains.diagonal(), owed)
+    return block.perturbed(-(gains + gains.T) / 2)
 
 
 def _count(energies: np.ndarray, ground: float | None, window: Window) -> int:
     """How many levels there are up to the last that is watched."""
-    inside = energies <= (energies[0] if ground is None else ground) + window.watched
+    inside = energies <= (energies[:1] if ground is None else ground) + window.watched
     return int(np.flatnonzero(inside).max(initial=-1)) + 1
 
 

@@ -95,3 +95,10 @@ def _carried_over(old: Block, count: int, overlaps: Sequence[np.ndarray], pairs:
         table[rows, columns] = old.vectors[:, level]
         found[level] = (left @ (table @ right)).ravel()[places]
     return found
+
+
+def group_gains(solution: Solution, before: Solution) -> np.ndarray:
+    """(2, levels): about how much each level owes to the stretch and to the bend functions that are new."""
+    overlaps = _overlaps(solution.stretches, before.stretches), _overlaps(solution.bends, before.bends)
+    novelties = block_diag(*((1 - (overlap.astype(float) ** 2).sum(axis=1)).clip(0) for overlap in overlaps))
+    return novelties @ np.hstack([block.owed for block in solution.blocks])

@@ -1,0 +1,136 @@
+"""One calculation after another, each finer than the last in what still matters, and starting from it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.memory import require_memory
+from mlpes.vibration.molecule import Molecule
+from mlpes.vibration.variational.contraction import contract
+from mlpes.vibration.variational.estimates import changes, still_to_come
+from mlpes.vibration.variational.expansions import SparseExpansion
+from mlpes.vibration.variational.operators import Operators
+from mlpes.vibration.variational.polynomials import simplex
+from mlpes.vibration.variational.primitives import Primitives
+from mlpes.vibration.variational.resolution import Resolution, Steps, resolution, rung_count
+from mlpes.vibration.variational.roughness import Expanded, Misses, Probe
+from mlpes.vibration.variational.selection import Window
+from mlpes.vibration.variational.solution import Solution, group_gains, solve_blocks
+
+_MOST_PRIMITIVES = 10_000
+_BYTES_PER_ELEMENT = 60.0  # of a group's matrix, with the copies that building and solving it take
+_FIRST_EXCESS = 0.08, 100.0  # On the first rung a level can lie this share, plus so many cm-1, too high.
+_LEAST_WATCH = 10.0  # cm-1 above the range that are always followed
+_WATCHED_MOVES = 2.0  # A level falls by no more than this many of its last moves on all further rungs.
+_SETTLED = 0.3  # of the tolerance; a part of the calculation that matters less stays as it is
+_SMOOTH = 0.8  # More nodes help for as long as a step cuts the typical miss to this share.
+
+
+@dataclass(frozen=True, eq=False)
+class Rung:
+    """A `solution`, with the errors of its levels that the change from the rung before leaves `unseen`."""
+
+    solution: Solution
+    unseen: np.ndarray
+    probe: Probe
+
+
+class _Part:
+    """How far one part of the calculation has climbed, and what more of it might still be worth (cm-1)."""
+
+    def __init__(self) -> None:
+        self.step, self.advanced, self.pending = 0, True, np.inf
+        self.last: float | None = None
+
+    def gained(self, gain: float) -> None:
+        """Note what the last step brought, if it was taken on this rung."""
+        if self.advanced:
+            self.pending, self.last = gain * still_to_come(gain, self.last), gain
+
+
+def climb(molecule: Molecule, max_energy: float, tolerance: float) -> Iterator[Rung]:
+    """The rungs, for as long as their solutions are sound and the basis stays within bounds."""
+    atoms, moved, before, probe = len(molecule.xyz), np.inf, None, None
+    stretches, bends, nodes = parts = _Part(), _Part(), _Part()
+    second = resolution(atoms, tolerance, Steps(1, 1, 1))  # One rung alone would give no errors.
+    operators = Operators(molecule, max_energy, resolution(atoms, tolerance, Steps(0, 0, 0)).frame)
+    if _size(operators, second) > _MOST_PRIMITIVES:
+        raise InputError(
+            f"levels up to {max_energy:g} cm-1 need too large a basis for this molecule; "
+            "lower maxEnergy (max_energy)"
+        )
+    window = Window(max_energy, (1 + _FIRST_EXCESS[0]) * max_energy + _FIRST_EXCESS[1])
+    while max(steps := Steps(*(part.step for part in parts))) < rung_count(atoms):
+        rung = resolution(atoms, tolerance, steps, moved)
+        if rung.frame != operators.frame:
+            operators = Operators(molecule, max_energy, rung.frame)
+        if _size(operators, rung) > _MOST_PRIMITIVES:
+            return
+        solution, expanded = _solve(operators, rung, window, before)
+        if not solution.sound:
+            return
+        probe, wanted = (
+            probe or Probe(solution.wavefunctions(), molecule.energies),
+            solution.below(max_energy),
+        )
+        if before is not None:
+            moves = changes(*([block.energies for block in one.blocks] for one in (before, solution)))
+            watched = max_energy + _LEAST_WATCH + _WATCHED_MOVES * moves.max()
+            window, moved = Window(max_energy, min(window.watched, watched)), moves[wanted].max()
+        if expanded is None:
+            yield Rung(solution, np.zeros(len(solution.energies)), probe)
+        else:
+            if before is not None:
+                for part, gains in zip(parts, group_gains(solution, before)):
+                    part.gained(gains[wanted].max())
+            corrected, missed = _with_misses(solution, probe, expanded, nodes, wanted, _SETTLED * tolerance)
+            behind = sum(part.pending for part in (stretches, bends) if not part.advanced)
+            yield Rung(corrected, np.hypot(missed, behind), probe)
+        # If no part is to blame and more is asked for all the same, the one that matters most goes on.
+        before, bar = solution, min(_SETTLED * tolerance, max(part.pending for part in parts))
+        for part in parts:
+            part.advanced = part.pending >= bar
+            part.step += part.advanced
+
+
+def _with_misses(
+    solution: Solution, probe: Probe, expanded: Expanded, nodes: _Part, wanted: np.ndarray, goal: float
+) -> tuple[Solution, np.ndarray]:
+    """The solution with what the polynomial misses, and the errors left by that; and are more `nodes` due?"""
+    misses = Misses(solution, probe, expanded)
+    rough = nodes.last is not None and (
+        misses.size > _SMOOTH * nodes.last if nodes.advanced else not nodes.pending
+    )
+    nodes.pending, nodes.last = 0.0 if rough else misses.uncorrected[wanted].max(), misses.size
+    if misses.uncorrected[wanted].max() < goal or not (rough or misses.significant):
+        return solution, misses.uncorrected
+    count = len(probe.sample) * (misses.noise[wanted].max() / goal) ** 2
+    if rough and probe.grow(solution.wavefunctions(), count):
+        misses = Misses(solution, probe, expanded)
+    return misses.corrected(), misses.noise
+
+
+def _size(operators: Operators, rung: Resolution) -> int:
+    """The number of product functions in the larger group."""
+    return max(
+        len(simplex([axis.quanta + margins.full for axis in axes]))
+        for axes, margins in zip(operators.groups, (rung.stretches, rung.bends))
+    )
+
+
+def _solve(
+    operators: Operators, rung: Resolution, window: Window, before: Solution | None
+) -> tuple[Solution, Expanded | None]:
+    """The solution, and the potential that it really saw, unless that was exact on a full grid."""
+    needed, molecule = _BYTES_PER_ELEMENT * _size(operators, rung) ** 2, operators.molecule
+    require_memory(needed, "the next basis for the levels", "raise the tolerance or lower maxEnergy")
+    stretches, bends = operators.groups
+    groups = Primitives(stretches, rung.stretches.full), Primitives(bends, rung.bends.full)
+    hamiltonian = contract(operators, groups, rung, window.wanted)
+    blocks = solve_blocks(hamiltonian, molecule.parities.blocks, window, rung.neglect, before)
+    solution = Solution(molecule.coordinates, rung, hamiltonian.stretches, hamiltonian.bends, blocks)
+    if not isinstance(potential := hamiltonian.potential, SparseExpansion):
+        return solution, None
+    return solution, lambda points: potential.values(points) + operators.cuts(points)
