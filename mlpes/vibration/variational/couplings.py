@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -74,21 +74,52 @@ class Couplings:
     ) -> list[np.ndarray]:
         """The couplings times one vector over `pairs`, on each (bends, stretches) tile of all pairs.
 
-        Summing over the vector's bend functions first leaves a short matrix product over its stretch ones.
+        Pairs that share a stretch function are summed over their bend functions first, which leaves one
+        column of a matrix product. High stretch functions occur only with a few low bend functions, so for
+        those pairs the roles are exchanged.
         """
-        order = np.argsort(pairs[:, 1], kind="stable")
-        stretches, slots = np.unique(pairs[order, 0], return_inverse=True)
-        sources = slots, pairs[order, 1], coefficients[order].astype(np.float32)
-        rows, results = self._stretch_rows[stretches].reshape(-1, len(self.stretch)), []
-        for bends, columns in tiles:
-            half = np.zeros((bends.stop - bends.start, len(stretches), self.bend.shape[2]), np.float32)
-            _add_bends(self.bend, *sources, bends.start, half)
-            results.append(half.reshape(len(half), -1) @ rows[:, columns])
-        return results
+        by_stretch = _worth_a_column(pairs)
+        summed_bends = _PartialSums(self.stretch, self.bend, pairs[by_stretch], coefficients[by_stretch])
+        summed_stretches = _PartialSums(
+            self.bend, self.stretch, pairs[~by_stretch, ::-1], coefficients[~by_stretch]
+        )
+        everything = slice(0, len(self.stretch))
+        first, second = summed_bends.kept(everything), summed_stretches.summed(everything)
+        return [
+            summed_bends.summed(bends) @ first[stretches].T
+            + summed_stretches.kept(bends) @ second[stretches].T
+            for bends, stretches in tiles
+        ]
 
-    @cached_property
-    def _stretch_rows(self) -> np.ndarray:
-        return np.ascontiguousarray(self.stretch.transpose(0, 2, 1))
+
+class _PartialSums:
+    """A vector over `pairs` of a kept and a summed group: both factors of its image, as (functions, columns)."""
+
+    def __init__(self, kept: np.ndarray, summed: np.ndarray, pairs: np.ndarray, coefficients: np.ndarray):
+        order = np.argsort(pairs[:, 1], kind="stable")  # so that a row of `summed` is read once
+        self._kept, self._summed = kept, summed
+        self._members, slots = np.unique(pairs[order, 0], return_inverse=True)
+        self._sources = slots, pairs[order, 1], coefficients[order].astype(np.float32)
+
+    def kept(self, rows: slice) -> np.ndarray:
+        return self._kept[self._members, rows].transpose(1, 0, 2).reshape(rows.stop - rows.start, -1)
+
+    def summed(self, rows: slice) -> np.ndarray:
+        count, terms = rows.stop - rows.start, self._summed.shape[2]
+        sums = np.zeros((len(self._members), count * terms), np.float32)
+        _add_rows(self._summed.reshape(len(self._summed), -1), *self._sources, rows.start * terms, sums)
+        return sums.reshape(len(sums), count, terms).transpose(1, 0, 2).reshape(count, -1)
+
+
+def _worth_a_column(pairs: np.ndarray) -> np.ndarray:
+    """The pairs of the commonest stretch functions: so many that the rest have the fewest bends to add."""
+    counts = np.bincount(pairs[:, 0])
+    ranks = np.argsort(np.argsort(-counts, kind="stable"))[pairs[:, 0]]
+    last = np.full(pairs[:, 1].max() + 1, -1)
+    np.maximum.at(last, pairs[:, 1], ranks)
+    columns = np.arange(len(counts) + 1)
+    bends_left = len(last) - np.searchsorted(np.sort(last), columns)
+    return ranks < (columns + bends_left).argmin()
 
 
 def project_couplings(
@@ -163,18 +194,11 @@ def _fill(
 
 
 @compiled
-def _add_bends(
-    bend: np.ndarray,
-    slots: np.ndarray,
-    bends: np.ndarray,
-    coefficients: np.ndarray,
-    first: int,
-    out: np.ndarray,
+def _add_rows(
+    table: np.ndarray, slots: np.ndarray, rows: np.ndarray, factors: np.ndarray, first: int, out: np.ndarray
 ) -> None:
-    """out[c, slots[i]] += coefficients[i] * bend[bends[i], first + c]"""
+    """out[slots[i], c] += factors[i] * table[rows[i], first + c]"""
     for i in range(len(slots)):
-        slot, b, factor = np.uint64(slots[i]), np.uint64(bends[i]), coefficients[i]
-        for c in range(len(out)):
-            column = np.uint64(first + c)
-            for k in range(out.shape[2]):
-                out[c, slot, k] += factor * bend[b, column, k]
+        target, source, factor = out[slots[i]], table[rows[i], first:], factors[i]
+        for c in range(len(target)):
+            target[c] += factor * source[c]

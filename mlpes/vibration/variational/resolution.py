@@ -91,7 +91,7 @@ def resolution(atoms: int, tolerance: float, steps: Steps, moved: float = float(
     stretch, bend = margins[steps.stretches], margins[steps.bends]
     # Nothing need be finer than a small part of what the basis still misses.
     fineness = min(2.0 ** (3 - margins[max(steps)]), moved / 20)
-    neglect = max(0.6 * tolerance, 2 * fineness)
+    neglect = max(0.7 * tolerance, 3 * fineness)
     if atoms <= 3:  # The potential is on a full grid, and the kinetic energy is a cubic in the cosine.
         whole = Margins(stretch, stretch, stretch)
         return Resolution(Frame(stretch, stretch, 4), whole, whole, 0, 4, 0.0, neglect / 4)

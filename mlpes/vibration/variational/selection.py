@@ -22,10 +22,14 @@ _FEW_PAIRS = 600  # So few are simply diagonalised.
 _HIGHEST = 1.25  # the sum of two functions' heights, each 1 at the edge of its own basis
 _CORE = 500.0  # cm-1 above the levels, up to which every pair is taken: couplings move them about so far
 _BAND = 96  # bend functions in a tile, whose partial sums then stay in the cache
-_FLOOR = 1e-3  # times the root of what may be neglected: smaller coefficients hardly change a gain
+# Coefficients below a floor are left out of the gains. With 1 cm-1 to be neglected, this floor changes their
+# sum by a fifth at most, and that share stays as it is if the floor follows this power of the neglect.
+_FLOOR, _FLOOR_POWER = 6e-4, 0.75
+_ROUGH = 8.0  # times the floor, for gains that only point to pairs
+_HIGHEST_FLOOR = 0.02
 _FIRST_LOOSENESS = 10.0  # The core's gains are rough, so the first choice takes only the plain cases.
 _CARRIED_LOOSENESS = 0.3  # A coarser solution knows only part of the pairs that will matter.
-_SLACK = 1.3  # A round that would remove less than this share of the neglect is not worth its cost.
+_SLACK = 1.6  # A round that would remove less than this share of the neglect is not worth its cost.
 _ROUNDS = 5
 _PRECISION = 1 / 40  # of the neglect, to which eigenvalues are converged
 _WATCHED = 1 / 40  # of its height above the wanted range, by which a level that is only watched may be off
@@ -86,12 +90,12 @@ class Candidates:
         diagonal = stretches.energies[:, None] + bends.energies + hamiltonian.couplings.diagonal()
         self.diagonal = diagonal[tuple(self.pairs.T)]
 
-    def pushes(self, matrix: PairMatrix, floor: float) -> np.ndarray:
-        """(levels, candidates): <p|H|n>, from the coefficients above `floor`."""
+    def pushes(self, matrix: PairMatrix, floors: np.ndarray) -> np.ndarray:
+        """(levels, candidates): <p|H|n>, from the coefficients above each level's floor."""
         pushes = np.empty((len(matrix.energies), len(self.pairs)), np.float32)
 
         def work(level: int, _: int) -> None:
-            used = np.abs(matrix.vectors[:, level]) > floor
+            used = np.abs(matrix.vectors[:, level]) > floors[level]
             tiles = self._hamiltonian.couplings.apply(
                 matrix.pairs[used], matrix.vectors[used, level], self._tiles
             )
@@ -131,11 +135,15 @@ def solve_block(
     taken = candidates.diagonal < lowest + window.watched + _CORE
     taken |= (~taken).sum() < _FEW_PAIRS
     matrix = PairMatrix(hamiltonian, candidates.pairs[taken])
-    floor = _FLOOR * np.sqrt(neglect)
 
-    def perturb() -> tuple[np.ndarray, np.ndarray]:
+    def allowances(energies: np.ndarray) -> np.ndarray:
+        excess = energies - (energies[0] if ground is None else ground) - window.wanted
+        return neglect + _WATCHED * excess.clip(0)
+
+    def perturb(roughness: float) -> tuple[np.ndarray, np.ndarray]:
         """First-order coefficients (levels, candidates), and their denominators."""
-        gaps, pushes = candidates.gaps(matrix.energies), candidates.pushes(matrix, floor)
+        floors = np.minimum(roughness * _FLOOR * allowances(matrix.energies) ** _FLOOR_POWER, _HIGHEST_FLOOR)
+        gaps, pushes = candidates.gaps(matrix.energies), candidates.pushes(matrix, floors)
         pushes[:, taken] = 0
         return np.divide(-pushes, gaps, out=pushes), gaps
 
@@ -143,7 +151,7 @@ def solve_block(
         expected = matrix.energies[: _count(matrix.energies, ground, window)]
         coefficients = gaps = np.zeros((len(expected), len(taken)), np.float32)
     elif start is None:
-        (coefficients, gaps), looseness = perturb(), _FIRST_LOOSENESS
+        (coefficients, gaps), looseness = perturb(_ROUGH), _FIRST_LOOSENESS
         expected = matrix.energies - np.einsum("np,np,np->n", coefficients, coefficients, gaps)
         expected = expected[: _count(expected, ground, window)]
     else:
@@ -152,18 +160,17 @@ def solve_block(
     matrix.keep(len(expected))
     coefficients, gaps = coefficients[: len(expected)], gaps[: len(expected)]
     for number in range(_ROUNDS if len(expected) and not taken.all() else 0):
-        excess = expected - (expected[0] if ground is None else ground) - window.wanted
-        gains, allowed = coefficients**2 * gaps, looseness * (neglect + _WATCHED * excess.clip(0))
-        chosen = _choose(gains, allowed, _MOST_PAIRS - len(matrix.pairs))
-        if number and (not len(chosen) or (gains.sum(axis=1) < _SLACK * allowed).all()):
+        gains, allowed = coefficients**2 * gaps, looseness * allowances(expected)
+        if number > 1 and ((gains.sum(axis=1) < _SLACK * allowed).all() or len(matrix.pairs) >= _MOST_PAIRS):
             break
+        chosen = _choose(gains, allowed, _MOST_PAIRS - len(matrix.pairs))
         if len(chosen):
             taken[chosen] = True
             guesses = coefficients[:, chosen].T
             matrix.extend(
                 candidates.pairs[chosen], candidates.diagonal[chosen], guesses, _PRECISION * allowed
             )
-        (coefficients, gaps), expected, looseness = perturb(), matrix.energies, 1.0
+        (coefficients, gaps), expected, looseness = perturb(1 if number else _ROUGH), matrix.energies, 1.0
         if matrix.energies[0] < 0:  # The polynomial has a hole.
             break
     return _finished(candidates, matrix, coefficients, gaps)
@@ -197,7 +204,7 @@ def _choose(gains: np.ndarray, allowed: np.ndarray, room: int) -> np.ndarray:
     for _ in range(3):
         scores = np.log(emphasis @ gains + 1e-12)
         bins = np.digitize(scores, np.linspace(scores.min(), scores.max(), _SCORES)[1:-1])
-        members = sparse.csr_array((np.ones(size, np.float32), (bins, np.arange(size))), (_SCORES, size))
+        members = sparse.csc_array((np.ones(size, np.float32), bins, np.arange(size + 1)), (_SCORES, size))
         lost = np.cumsum([members @ row for row in gains], axis=1) / allowed[:, None]
         spared = int(np.searchsorted(lost.max(axis=0), 1))
         if spared:

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import block_diag
 
 from mlpes.geometry.curvilinear import Coordinates
+from mlpes.runtime.threads import run_blas_chunks
 from mlpes.vibration.variational.contraction import Hamiltonian
 from mlpes.vibration.variational.couplings import Contracted
 from mlpes.vibration.variational.resolution import Resolution
@@ -84,16 +86,18 @@ def _overlaps(new: Contracted, old: Contracted) -> np.ndarray:
 
 def _carried_over(old: Block, count: int, overlaps: Sequence[np.ndarray], pairs: np.ndarray) -> np.ndarray:
     """The coefficients (levels, pairs) of the lowest old levels in the new functions."""
-    (stretches, rows), (bends, columns) = (np.unique(part, return_inverse=True) for part in old.pairs.T)
-    left, right = overlaps[0][:, stretches], overlaps[1][:, bends].T.copy()
-    table, found = (
-        np.zeros((len(stretches), len(bends)), np.float32),
-        np.empty((count, len(pairs)), np.float32),
-    )
-    places = pairs[:, 0] * right.shape[1] + pairs[:, 1]
-    for level in range(count):
-        table[rows, columns] = old.vectors[:, level]
-        found[level] = (left @ (table @ right)).ravel()[places]
+    found = np.empty((count, len(pairs)), np.float32)
+    places, bends = pairs[:, 0] * len(overlaps[1]) + pairs[:, 1], overlaps[1].T.copy()
+    stretches, rows = np.unique(old.pairs[:, 0], return_inverse=True)
+    left = overlaps[0][:, stretches]
+
+    def work(level: int, _: int) -> None:
+        table = sparse.csr_array(
+            (old.vectors[:, level].astype(np.float32), (rows, old.pairs[:, 1])), (len(stretches), len(bends))
+        )
+        found[level] = (left @ (table @ bends)).ravel()[places]
+
+    run_blas_chunks(work, count, 1)
     return found
 
 
