@@ -14,8 +14,8 @@ from mlpes.cost.features import Features, size_terms
 from mlpes.cost.molecules import Molecules
 from mlpes.krr.cholesky import Cholesky
 from mlpes.krr.kernels import Kernel
-from mlpes.krr.layer import Layer, Recipe, fit_stably
-from mlpes.krr.likelihood import misfit
+from mlpes.krr.layer import KernelRidge, Layer, fit_stably
+from mlpes.krr.likelihood import negative_log_likelihood
 from mlpes.krr.matrices import kernel_matrix
 from mlpes.krr.points import Points
 from mlpes.krr.term import Term
@@ -86,7 +86,7 @@ def _weights(errors: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Sketch:
+class SubsetPosterior:
     """The regression on the tuning runs alone, whose variance tells cheaply how new a molecule is."""
 
     centres: np.ndarray
@@ -107,7 +107,7 @@ class Correction:
     features: Features
     scales: np.ndarray
     layer: Layer
-    sketch: Sketch
+    sketch: SubsetPosterior
     usual: float
     limits: tuple[float, float]
 
@@ -134,7 +134,7 @@ class Correction:
 
     @classmethod
     def from_content(cls, content: dict[str, Any]) -> "Correction":
-        features, sketch = Features(**content["features"]), Sketch(**content["sketch"])
+        features, sketch = Features(**content["features"]), SubsetPosterior(**content["sketch"])
         layer = Layer.from_content(content["layer"])
         return cls(**{**content, "features": features, "layer": layer, "sketch": sketch})
 
@@ -203,7 +203,7 @@ def _fit_correction(features: Features, x: np.ndarray, y: np.ndarray) -> tuple[C
         x = x * scales
         inverse = Cholesky(kernel_matrix(_KERNEL, x[:count]), ridge / weights).inverse()
     coefficients = inverse @ y[:count]
-    sketch = Sketch(x[:count], coefficients, inverse, float(coefficients @ y[:count]) / count)
+    sketch = SubsetPosterior(x[:count], coefficients, inverse, float(coefficients @ y[:count]) / count)
 
     # A run is wild if the sketch, not having seen it, misses it by far more than its variance explains.
     estimates, variances = sketch(x)
@@ -211,7 +211,9 @@ def _fit_correction(features: Features, x: np.ndarray, y: np.ndarray) -> tuple[C
     estimates[:count] = y[:count] - coefficients / inverse.diagonal()
     weights = _weights((y - estimates) / np.sqrt(1 + variances / ridge))
 
-    fit = fit_stably(Recipe([Term.plain(_KERNEL, x.shape[1])], ridge, ridge), Points(x, y, noise=1 / weights))
+    fit = fit_stably(
+        KernelRidge([Term.plain(_KERNEL, x.shape[1])], ridge, ridge), Points(x, y, noise=1 / weights)
+    )
     fitted = y - fit.remainder.y
     errors = fit.leave_one_out().errors
     # Costs are skewed even in the logarithm, and the prediction is to be their median.
@@ -237,7 +239,7 @@ def _tune(x: np.ndarray, y: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray,
 
     def objective(logs: np.ndarray) -> tuple[float, np.ndarray]:
         term = Term(_KERNEL, columns, np.exp(logs[groups]))
-        value, (slopes,), by_ridge = misfit([term], Points(x, y), np.exp(logs[-1]) / weights)
+        value, (slopes,), by_ridge = negative_log_likelihood([term], Points(x, y), np.exp(logs[-1]) / weights)
         by_scale = np.bincount(groups, np.einsum("id,id->d", slopes.by_x, x), count)
         pull = precision @ (logs - prior)
         return len(y) * value + pull @ (logs - prior) / 2, len(y) * np.append(by_scale, by_ridge.sum()) + pull

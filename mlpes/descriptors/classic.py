@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from mlpes.descriptors.coordinates import Coordinates
+from mlpes.descriptors.cartesian import CartesianWriter
 from mlpes.descriptors.descriptor import Descriptor, Sorting
 from mlpes.descriptors.formula import Formula, Value
 from mlpes.runtime.errors import InputError
@@ -51,7 +51,7 @@ def classic_descriptor(numbers: np.ndarray, choices: Choices, reference: np.ndar
         sorting = (
             _row_norm_sorting(numbers) if name == "CM" else _repulsion_sorting(numbers, choices.sorted_sets)
         )
-    writer = Coordinates(atoms, more=atoms if sorting else 0)
+    writer = CartesianWriter(atoms, more=atoms if sorting else 0)
     if name == "CM":
         features = _coulomb_matrix(writer, numbers, pairs)
     else:
@@ -97,7 +97,9 @@ def _reference_lengths(reference: np.ndarray | None, atoms: int, sorting: Sortin
     return np.linalg.norm(reference[first] - reference[second], axis=1)
 
 
-def _coulomb_matrix(writer: Coordinates, numbers: np.ndarray, pairs: list[tuple[int, int]]) -> list[Value]:
+def _coulomb_matrix(
+    writer: CartesianWriter, numbers: np.ndarray, pairs: list[tuple[int, int]]
+) -> list[Value]:
     charges = writer.arguments[3 * len(numbers) :] or [writer.arguments[0].linear(0, z) for z in numbers]
     upper = {
         (i, j): charges[i] * charges[j] * _BOHR * writer.inverse_distance(i, j) for i, j in pairs if i < j

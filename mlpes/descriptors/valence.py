@@ -9,7 +9,7 @@ from itertools import combinations, compress, product
 
 import numpy as np
 
-from mlpes.descriptors.coordinates import Coordinates
+from mlpes.descriptors.cartesian import CartesianWriter
 from mlpes.descriptors.descriptor import Descriptor
 from mlpes.descriptors.formula import ARCCOS, EXP, Value
 
@@ -96,7 +96,7 @@ class Valence:
         """Morse exponents near those of real bonds, softer for longer distances, and nearly true angles."""
         return np.where(self.class_kinds == "distance", 2.0 / np.maximum(lengths / 1.8, 1) ** 2, 0.05)
 
-    def write(self, writer: Coordinates, shapes: np.ndarray, lengths: np.ndarray) -> list[Value]:
+    def write(self, writer: CartesianWriter, shapes: np.ndarray, lengths: np.ndarray) -> list[Value]:
         """The features, given a shape and a typical length for each class.
 
         A distance r becomes exp(-shape (r - length)) / shape. An angle becomes arccos(k cos) / k with
@@ -113,9 +113,9 @@ class Valence:
     @cached_property
     def _measured(self) -> list[Value]:
         """Tuning asks for hundreds of descriptors, which differ in their last steps alone."""
-        return self._measures(Coordinates(self.permutations.shape[1]))
+        return self._measures(CartesianWriter(self.permutations.shape[1]))
 
-    def _measures(self, writer: Coordinates) -> list[Value]:
+    def _measures(self, writer: CartesianWriter) -> list[Value]:
         """The distances, the cosines of the angles, and the other features as they are."""
         values = []
         for kind, atoms in self.features:

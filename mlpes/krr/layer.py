@@ -1,4 +1,4 @@
-"""One fitted layer: a prior plus kernel expansions, with the recipe that made it."""
+"""One fitted layer: a prior plus kernel expansions, with the estimator that made it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ from mlpes.runtime.threads import run_chunks
 
 
 @dataclass(frozen=True, eq=False)
-class Recipe:
+class KernelRidge:
     """Everything that fixes a layer but its data. A `ridge` of IGNORED learns from slopes alone."""
 
     terms: Sequence[Term]
@@ -32,7 +32,7 @@ class Recipe:
         prior = float(points.y.mean()) if self.prior == "mean" or self.ridge == IGNORED else float(self.prior)
         return prior, replace(points, y=points.y - prior).targets()
 
-    def stiffer(self, points: Points) -> "Recipe":
+    def stiffer(self, points: Points) -> "KernelRidge":
         """With ten times the ridges, and at least what rounding the kernel's own size amounts to."""
         least = 1e-15 * sum(float(np.abs(term.own_values(points.x)).max()) for term in self.terms)
         ridge = IGNORED if self.ridge == IGNORED else max(10 * self.ridge, least)
@@ -47,8 +47,8 @@ class Layer:
     slope_ridge: float
 
     @property
-    def recipe(self) -> Recipe:
-        return Recipe(
+    def estimator(self) -> KernelRidge:
+        return KernelRidge(
             [expansion.term for expansion in self.expansions], self.ridge, self.slope_ridge, self.prior
         )
 
@@ -81,7 +81,7 @@ class Layer:
 class Fit:
     """A layer with the system that it solves and the `remainder` of the labels that it leaves."""
 
-    recipe: Recipe
+    estimator: KernelRidge
     layer: Layer
     system: System
     coefficients: np.ndarray
@@ -94,23 +94,23 @@ class Fit:
     def leave_out(self, groups: Sequence[np.ndarray]) -> LeftOut:
         """As `System.leave_out`."""
         left_out = self.system.leave_out(self.coefficients, groups)
-        if self.recipe.ridge == IGNORED:
+        if self.estimator.ridge == IGNORED:
             return replace(left_out, errors=left_out.errors - left_out.errors.mean())
         return left_out
 
     def spot_check(self, chosen: np.ndarray) -> np.ndarray:
         """As `System.spot_check`."""
         errors = self.system.spot_check(self.coefficients, chosen)
-        return errors - np.nanmean(errors) if self.recipe.ridge == IGNORED else errors
+        return errors - np.nanmean(errors) if self.estimator.ridge == IGNORED else errors
 
 
-def fit_layer(recipe: Recipe, points: Points, system: System | None = None) -> Fit:
-    """Fit exactly this recipe, reusing its factorised `system` if given. Raises SingularKernel."""
-    system = system or recipe.system(points)
-    prior, targets = recipe.centred(points)
+def fit_layer(estimator: KernelRidge, points: Points, system: System | None = None) -> Fit:
+    """Fit exactly this estimator, reusing its factorised `system` if given. Raises SingularKernel."""
+    system = system or estimator.system(points)
+    prior, targets = estimator.centred(points)
     coefficients = system.solve(targets)
     n, left = len(points), system.ridges * coefficients
-    if recipe.ridge == IGNORED:
+    if estimator.ridge == IGNORED:
         # Slopes fix no constant: take the one that makes the mean error zero.
         prior += float(left[:n].mean())
         left[:n] -= left[:n].mean()
@@ -119,15 +119,15 @@ def fit_layer(recipe: Recipe, points: Points, system: System | None = None) -> F
         slopes = points.slopes.copy()
         slopes[points.sloped] = left[n:].reshape(len(points.sloped), -1)
         remainder = replace(remainder, slopes=slopes)
-    layer = Layer(prior, system.expansions(coefficients), recipe.ridge, recipe.slope_ridge)
-    return Fit(recipe, layer, system, coefficients, remainder)
+    layer = Layer(prior, system.expansions(coefficients), estimator.ridge, estimator.slope_ridge)
+    return Fit(estimator, layer, system, coefficients, remainder)
 
 
-def fit_stably(recipe: Recipe, points: Points, system: System | None = None) -> Fit:
+def fit_stably(estimator: KernelRidge, points: Points, system: System | None = None) -> Fit:
     """As `fit_layer`, raising the ridges until the system can be solved. The layer records the ones used."""
     for _ in range(20):
         try:
-            return fit_layer(recipe, points, system)
+            return fit_layer(estimator, points, system)
         except SingularKernel:
-            recipe, system = recipe.stiffer(points), None
+            estimator, system = estimator.stiffer(points), None
     raise FitError("the kernel matrix is singular whatever lambda is; check the kernel's parameters")

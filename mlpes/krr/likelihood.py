@@ -26,7 +26,7 @@ class TermSlopes:
         return np.einsum("id,id->d", self.by_x, x) + np.einsum("igd,igd->d", self.by_tangents, tangents)
 
 
-def misfit(
+def negative_log_likelihood(
     terms: Sequence[Term], points: Points, ridges: np.ndarray
 ) -> tuple[float, list[TermSlopes], np.ndarray]:
     """Minus the log likelihood per row, and its derivatives through the terms and in each row's log ridge.

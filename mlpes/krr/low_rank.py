@@ -10,7 +10,7 @@ import numpy as np
 
 from mlpes.krr.blocks import add_square
 from mlpes.krr.cholesky import Cholesky, SingularKernel
-from mlpes.krr.layer import Layer, Recipe
+from mlpes.krr.layer import KernelRidge, Layer
 from mlpes.krr.matrices import zero_triangle
 from mlpes.krr.neighbours import neighbour_distances
 from mlpes.krr.points import Points
@@ -35,22 +35,24 @@ class LowRankFit:
     rank: int
 
 
-def fit_low_rank(recipe: Recipe, points: Points, rank: int | None = None) -> LowRankFit:
+def fit_low_rank(estimator: KernelRidge, points: Points, rank: int | None = None) -> LowRankFit:
     """`rank` is the number of basis functions, by default what time and memory allow."""
-    if not all(term.kernel.positive for term in recipe.terms):
+    if not all(term.kernel.positive for term in estimator.terms):
         raise FitError("a set this large needs a positive definite kernel, such as the Gaussian")
     rank = rank or min(max(_LEAST_RANK, int(math.sqrt(_OPERATIONS / points.rows))), exact_limit() // 2)
     order = np.random.default_rng(0).permutation(len(points))
     held, fitted = np.split(order, [max(1, int(_HELD_OUT * len(points)))])
-    centres = points[fitted[_spread_out(recipe, points.x[fitted], max(1, rank * len(points) // points.rows))]]
-    equations = _NormalEquations(recipe, centres, recipe.centred(points)[0])
+    centres = points[
+        fitted[_spread_out(estimator, points.x[fitted], max(1, rank * len(points) // points.rows))]
+    ]
+    equations = _NormalEquations(estimator, centres, estimator.centred(points)[0])
     equations.add(points[fitted])
     errors = np.full(len(points), np.nan)
     errors[held] = -equations.layer().left_of(points[held]).y
     equations.add(points[held])
     layer = equations.layer()
     remainder = layer.left_of(points)
-    if recipe.ridge == IGNORED:
+    if estimator.ridge == IGNORED:
         shift = float(remainder.y.mean())
         layer, remainder = (
             replace(layer, prior=layer.prior + shift),
@@ -60,9 +62,9 @@ def fit_low_rank(recipe: Recipe, points: Points, rank: int | None = None) -> Low
     return LowRankFit(layer, remainder, errors, centres.rows)
 
 
-def _spread_out(recipe: Recipe, x: np.ndarray, count: int) -> np.ndarray:
+def _spread_out(estimator: KernelRidge, x: np.ndarray, count: int) -> np.ndarray:
     """Centres drawn in rounds that favour points far from the earlier ones, so the rim has its share."""
-    term, random = recipe.terms[0], np.random.default_rng(0)
+    term, random = estimator.terms[0], np.random.default_rng(0)
     scales = np.ones(x.shape[1])
     scales[term.columns] = term.scales
     x = x * scales
@@ -78,16 +80,18 @@ def _spread_out(recipe: Recipe, x: np.ndarray, count: int) -> np.ndarray:
 class _NormalEquations:
     """In the basis that the centres' Cholesky factor makes orthonormal, which keeps them well conditioned."""
 
-    def __init__(self, recipe: Recipe, centres: Points, prior: float):
-        floor = recipe.stiffer(centres)
-        self._recipe = replace(
-            recipe, ridge=recipe.ridge or floor.ridge, slope_ridge=recipe.slope_ridge or floor.slope_ridge
+    def __init__(self, estimator: KernelRidge, centres: Points, prior: float):
+        floor = estimator.stiffer(centres)
+        self._estimator = replace(
+            estimator,
+            ridge=estimator.ridge or floor.ridge,
+            slope_ridge=estimator.slope_ridge or floor.slope_ridge,
         )
         self._centres, self._prior = centres, prior
         self._matrix, self._right = zero_triangle(centres.rows), np.zeros(centres.rows)
         for jitter in (1e-13, 1e-11, 1e-9):
             try:
-                matrix = kernel_triangle(recipe.terms, centres)
+                matrix = kernel_triangle(estimator.terms, centres)
                 self._basis = Cholesky(matrix, jitter * matrix.diagonal() + 1e-300)
                 return
             except SingularKernel:
@@ -99,8 +103,8 @@ class _NormalEquations:
         with progress("Low-rank fit", -(-len(points) // step)) as advance:
             for start in range(0, len(points), step):
                 part = points[start : start + step]
-                weights = part.ridges(self._recipe.ridge, self._recipe.slope_ridge) ** -0.5
-                rows = cross_rows(self._recipe.terms, part, self._centres)
+                weights = part.ridges(self._estimator.ridge, self._estimator.slope_ridge) ** -0.5
+                rows = cross_rows(self._estimator.terms, part, self._centres)
                 columns = self._basis.whiten(rows.T, overwrite=True)
                 columns *= weights
                 add_square(self._matrix.T, 1.0, columns.T)
@@ -114,5 +118,5 @@ class _NormalEquations:
             matrix[row, : row + 1] = self._matrix[row, : row + 1]
         solution = Cholesky(matrix, 1.0 + 1e-14 * matrix.diagonal()).solve(self._right)
         coefficients = self._basis.unwhiten(solution)
-        expansions = [expand(term, self._centres, coefficients) for term in self._recipe.terms]
-        return Layer(self._prior, expansions, self._recipe.ridge, self._recipe.slope_ridge)
+        expansions = [expand(term, self._centres, coefficients) for term in self._estimator.terms]
+        return Layer(self._prior, expansions, self._estimator.ridge, self._estimator.slope_ridge)

@@ -1,17 +1,17 @@
 """Finding the labels that all the others contradict.
 
-With A = K + ridges = L L^T, the misfit of the labels y is |L^-1 y|^2. To leave out some rows is to let their
-labels take any value, which projects the matching columns of L^-1 out of the whitened labels L^-1 y. Taking
-the row with the largest standardised leave-one-out error again and again is therefore orthogonal matching
-pursuit. Unlike a list of the largest errors, it is not misled by the neighbours that a wrong label drags
-along.
+With A = K + ridges = L L^T, the chi-square of the labels y is |L^-1 y|^2. To leave out some rows is to let
+their labels take any value, which projects the matching columns of L^-1 out of the whitened labels L^-1 y.
+Taking the row with the largest standardised leave-one-out error again and again is therefore orthogonal
+matching pursuit. Unlike a list of the largest errors, it is not misled by the neighbours that a wrong label
+drags along.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from mlpes.krr.layer import Recipe
+from mlpes.krr.layer import KernelRidge
 from mlpes.krr.matrices import remoteness
 from mlpes.krr.points import Points
 from mlpes.krr.system import IGNORED, factorise
@@ -44,9 +44,9 @@ class Residuals:
 class Pursuit:
     """One factorised regression, from which points can be set aside cheaply. Raises SingularKernel."""
 
-    def __init__(self, recipe: Recipe, points: Points):
-        ridges = points.ridges(recipe.ridge, recipe.slope_ridge)
-        factor = factorise(recipe.terms, points, ridges)[0]
+    def __init__(self, estimator: KernelRidge, points: Points):
+        ridges = points.ridges(estimator.ridge, estimator.slope_ridge)
+        factor = factorise(estimator.terms, points, ridges)[0]
         self._count, self._owners = len(points), points.per_row(np.arange(len(points)))
         self._used = ridges < 1e-10 * IGNORED
         self._log_determinant = factor.log_determinant() - np.log(ridges[~self._used]).sum()
@@ -61,7 +61,7 @@ class Pursuit:
     def candidates(self, most: int, first: np.ndarray) -> tuple[np.ndarray, float]:
         """Up to `most` points that fit worst, after the points `first`, and how well the rest then fit.
 
-        That misfit is the negative log likelihood where the pursuit is best cut short, at a price for each
+        That loss is the negative log likelihood where the pursuit is best cut short, at a price for each
         point given up. It compares the hyperparameters of one data set, whatever wrong labels it holds.
         """
         left, precisions = self._whitened.copy(), self._precisions.copy()
@@ -83,9 +83,9 @@ class Pursuit:
                 price += paying * (
                     np.log(np.hypot(along, typical) / sizes).sum() + _OUTLIER_COST * len(picked)
                 )
-            misfit = rows_left * (np.log(left @ left / rows_left + 1e-300) + 1) + log_determinant
-            if misfit / 2 + price < best:
-                best, enough = misfit / 2 + price, 2 * int(aside.sum()) + _LOOK_AHEAD
+            deviance = rows_left * (np.log(left @ left / rows_left + 1e-300) + 1) + log_determinant
+            if deviance / 2 + price < best:
+                best, enough = deviance / 2 + price, 2 * int(aside.sum()) + _LOOK_AHEAD
             room = min(most + len(first), enough) - int(aside.sum())
             if room <= 0:
                 return np.flatnonzero(aside), best
@@ -142,7 +142,7 @@ class Verdict:
 
 
 def contradicted(
-    recipe: Recipe, points: Points, barred: np.ndarray, bar: float, negligible: tuple[float, float]
+    estimator: KernelRidge, points: Points, barred: np.ndarray, bar: float, negligible: tuple[float, float]
 ) -> Verdict:
     """The points whose score is `bar` times what is usual around them. Raises SingularKernel.
 
@@ -150,9 +150,9 @@ def contradicted(
     neither hide behind each other nor set the standard. The `barred` points are judged, but never judge.
     Deviations of a value and of a slope that are `negligible` do not count.
     """
-    pursuit = Pursuit(recipe, points)
+    pursuit = Pursuit(estimator, points)
     aside = pursuit.candidates(most_wrong(len(points)), barred)[0]
-    apart = np.argsort(remoteness(recipe.terms, points.x[aside], points.x), axis=1)
+    apart = np.argsort(remoteness(estimator.terms, points.x[aside], points.x), axis=1)
     residuals, ratios = pursuit.residuals(aside), np.empty(0)
     for share in (0.5, 1.0):
         while len(aside):

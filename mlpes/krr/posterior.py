@@ -12,7 +12,7 @@ import numpy as np
 
 from mlpes.krr.calibration import Calibration, HeldOut
 from mlpes.krr.cholesky import Cholesky
-from mlpes.krr.layer import Fit, Recipe, fit_stably
+from mlpes.krr.layer import Fit, KernelRidge, fit_stably
 from mlpes.krr.matrices import cross_matrix, remoteness
 from mlpes.krr.points import Points
 from mlpes.krr.system import IGNORED, cross_rows
@@ -33,37 +33,45 @@ class Posterior:
     """
 
     def __init__(
-        self, recipe: Recipe, points: Points, errors: np.ndarray | None, groups: Sequence[np.ndarray] = ()
+        self,
+        estimator: KernelRidge,
+        points: Points,
+        errors: np.ndarray | None,
+        groups: Sequence[np.ndarray] = (),
     ):
         if len(points) < 3:
             raise FitError("uncertainties need at least 3 training points to be calibrated on")
         self.kept = np.random.default_rng(0).permutation(len(points))
         self.kept = kept = self.kept[: len(points) * _MOST_ROWS // points.rows]
         groups = groups_among(groups, kept)
-        self._floor = _LEAST_RIDGE * float(np.mean(sum(t.own_values(points.x[:100]) for t in recipe.terms)))
-        if errors is None and not groups and min(recipe.ridge, recipe.slope_ridge) < self._floor:
+        self._floor = _LEAST_RIDGE * float(
+            np.mean(sum(t.own_values(points.x[:100]) for t in estimator.terms))
+        )
+        if errors is None and not groups and min(estimator.ridge, estimator.slope_ridge) < self._floor:
             errors = np.full(len(points), np.nan)
-            errors[kept] = fit_stably(recipe, points[kept]).leave_one_out().errors
-        ridge, slope_ridge = max(recipe.ridge, self._floor), max(recipe.slope_ridge, self._floor)
-        fit = fit_stably(replace(recipe, ridge=ridge, slope_ridge=slope_ridge), points[kept])
+            errors[kept] = fit_stably(estimator, points[kept]).leave_one_out().errors
+        ridge, slope_ridge = max(estimator.ridge, self._floor), max(estimator.slope_ridge, self._floor)
+        fit = fit_stably(replace(estimator, ridge=ridge, slope_ridge=slope_ridge), points[kept])
         if not isinstance(fit.system.factor, Cholesky):
             raise FitError("this kernel is not positive definite, so it defines no uncertainties")
-        self._terms, self._points = recipe.terms, fit.system.points
+        self._terms, self._points = estimator.terms, fit.system.points
         self._factor = deepcopy(fit.system.factor)  # its inverse, which leaving out makes, is too inexact
         self._anchor = None
-        if recipe.ridge == IGNORED:
+        if estimator.ridge == IGNORED:
             # Slopes leave the constant open, so only differences from the training points' mean are known.
             own = cross_matrix(self._terms, self._points.x, self._points.x).mean()
             self._anchor = own, self._whitened(self._points.x).mean(0)
         used = fit.system.ridges < 1e-10 * IGNORED
-        surprises = self._factor.whiten(fit.recipe.centred(self._points)[1])[used]
+        surprises = self._factor.whiten(fit.estimator.centred(self._points)[1])[used]
         if self._anchor is None or points.y.any():
             self.held_out = self._hold_out(fit, points, errors, groups)
         else:
             # No value is known to hold out. The later slopes, each foreseen from those before, set the scale.
             variances, last = self._variances(self._points.x), np.resize(surprises[::-1], len(kept))
             self.held_out = HeldOut(kept, last * np.sqrt(np.maximum(variances, 0) + self._floor), variances)
-        nuggets = points.ridges(fit.recipe.ridge if self._anchor is None else self._floor, 0.0)[: len(points)]
+        nuggets = points.ridges(fit.estimator.ridge if self._anchor is None else self._floor, 0.0)[
+            : len(points)
+        ]
         self._calibration = Calibration(
             points.y, nuggets, self.held_out, surprises**2, self._factor.diagonal[used] ** 2
         )

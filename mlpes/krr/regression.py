@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from mlpes.krr.layer import Layer, Recipe
+from mlpes.krr.layer import KernelRidge, Layer
 from mlpes.krr.points import Points
-from mlpes.krr.search import MOST_SEARCHED_ROWS, Family, choose_splits, search
+from mlpes.krr.search import MOST_SEARCHED_ROWS, SearchSpace, choose_splits, search
 from mlpes.krr.settings import Settings
 from mlpes.krr.stack import Stack, held_out_remainder
 from mlpes.krr.system import require_room
@@ -97,43 +97,43 @@ def regress(
         raise InputError(f"expected inputs of shape (n, D) and n values, not {x.shape} and {y.shape}")
     if not (np.isfinite(x).all() and np.isfinite(y).all()):
         raise InputError("inputs and values must be finite")
-    return regress_points(Points(x, y), Family(settings, x.shape[1], columns))
+    return regress_points(Points(x, y), SearchSpace(settings, x.shape[1], columns))
 
 
-def regress_points(points: Points, family: Family) -> Regression:
-    """Search what the family leaves open and fit, layer by layer."""
-    settings = family.settings
-    if len(points.sloped) and not family.recipe().terms[0].kernel.twice_differentiable:
+def regress_points(points: Points, space: SearchSpace) -> Regression:
+    """Search the hyperparameters that are left open and fit, layer by layer."""
+    settings = space.settings
+    if len(points.sloped) and not space.estimator().terms[0].kernel.twice_differentiable:
         raise InputError(
             "gradients cannot be learned with a kernel that has a cusp (Laplacian, exponential, Matern with "
             "nn=0); use the Gaussian kernel or Matern with nn of at least 1"
         )
     require_room(points.rows)
-    stack, searching = Stack(points), family.kernel_is_open or family.ridge_is_open
+    stack, searching = Stack(points), space.kernel_is_open or space.ridge_is_open
     for _ in range(settings.layers or 1):
         loss = None
         if stack.layers and not searching:
             stack.repeat()
         else:
             stack.release()
-            recipe, loss = _search_layer(family, stack)
-            stack.add(recipe, ridge_was_given=not family.ridge_is_open)
+            estimator, loss = _search_layer(space, stack)
+            stack.add(estimator, ridge_was_given=not space.ridge_is_open)
         stack.reports[-1]["validation_error"] = loss
     errors = stack.held_out_errors(settings.seed, settings.spot_check) if settings.cross_validate else None
     return Regression(stack.layers, stack.reports, errors)
 
 
-def _search_layer(family: Family, stack: Stack) -> tuple[Recipe, float | None]:
+def _search_layer(space: SearchSpace, stack: Stack) -> tuple[KernelRidge, float | None]:
     """Labels that a fit has seen leave only noise, so a later layer is judged on ones that none has seen.
 
     MLatom's grid does judge it on the remainder.
     """
-    settings, points = family.settings, stack.points
+    settings, points = space.settings, stack.points
     if not stack.layers or settings.grid is not None:
-        return search(family, stack.remainder)
-    splits = choose_splits(family, points) or random_folds(len(points), min(5, len(points)), settings.seed)
+        return search(space, stack.remainder)
+    splits = choose_splits(space, points) or random_folds(len(points), min(5, len(points)), settings.seed)
     share, random = min(1.0, MOST_SEARCHED_ROWS / points.rows), np.random.default_rng(settings.seed)
     fitted, held = (np.sort(random.permutation(part)[: math.ceil(share * len(part))]) for part in splits[0])
-    unseen = held_out_remainder([layer.recipe for layer in stack.layers], points, fitted, held)
-    family = replace(family, settings=replace(settings, validation=[(fitted, held)]))
-    return search(family, unseen, near=stack.layers[-1].recipe)
+    unseen = held_out_remainder([layer.estimator for layer in stack.layers], points, fitted, held)
+    space = replace(space, settings=replace(settings, validation=[(fitted, held)]))
+    return search(space, unseen, near=stack.layers[-1].estimator)

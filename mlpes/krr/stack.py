@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mlpes.krr.layer import Fit, Layer, Recipe, fit_stably
+from mlpes.krr.layer import Fit, KernelRidge, Layer, fit_stably
 from mlpes.krr.points import Points
 from mlpes.krr.system import IGNORED, exact_limit
 from mlpes.krr.validation import error_size, random_folds
@@ -26,31 +26,31 @@ class Stack:
         self._exact: Fit | None = None
         self._spot_checks: np.ndarray | None = None
 
-    def add(self, recipe: Recipe, ridge_was_given: bool = False) -> None:
+    def add(self, estimator: KernelRidge, ridge_was_given: bool = False) -> None:
         """Fit one more layer, exactly where memory allows."""
         self.release()
         if self.points.rows <= exact_limit():
-            self._exact = fit_stably(recipe, self.remainder)
+            self._exact = fit_stably(estimator, self.remainder)
             self._append(self._exact.layer, self._exact.remainder)
-            if ridge_was_given and self._exact.recipe is not recipe:
-                asked, used = (_shown_ridge(one) for one in (recipe, self._exact.recipe))
+            if ridge_was_given and self._exact.estimator is not estimator:
+                asked, used = (_shown_ridge(one) for one in (estimator, self._exact.estimator))
                 message = f"the kernel matrix is singular with lambda = {asked:g}, so {used:g} was used"
                 warnings.warn(message, stacklevel=2)
             return
         from mlpes.krr.low_rank import fit_low_rank
 
-        fit = fit_low_rank(recipe, self.remainder)
+        fit = fit_low_rank(estimator, self.remainder)
         self._spot_checks = fit.held_out_errors
         self._append(fit.layer, fit.remainder)
         held_out_rmse = float(np.sqrt(np.nanmean(fit.held_out_errors**2)))
         self.reports[-1] |= {"rank": fit.rank, "held_out_rmse": held_out_rmse}
 
     def repeat(self) -> None:
-        """One more layer of the last recipe, from its factorisation if that is at hand."""
+        """One more layer of the last estimator, from its factorisation if that is at hand."""
         if self._exact is None:
-            self.add(self.layers[-1].recipe)
+            self.add(self.layers[-1].estimator)
         else:
-            self._exact = fit_stably(self._exact.recipe, self.remainder, self._exact.system)
+            self._exact = fit_stably(self._exact.estimator, self.remainder, self._exact.system)
             self._append(self._exact.layer, self._exact.remainder)
 
     def release(self) -> None:
@@ -73,9 +73,9 @@ class Stack:
             return self._exact.spot_check(chosen)
         # Later layers learn from every earlier label, so leaving a point out means refitting them all.
         self.release()
-        errors, recipes = np.full(count, np.nan), [layer.recipe for layer in self.layers]
+        errors, estimators = np.full(count, np.nan), [layer.estimator for layer in self.layers]
         for fitted, held in random_folds(count, min(_FOLDS, count), seed)[: 1 if spot_check else None]:
-            errors[held] = -held_out_remainder(recipes, self.points, fitted, held).y[held]
+            errors[held] = -held_out_remainder(estimators, self.points, fitted, held).y[held]
         return errors
 
     def _append(self, layer: Layer, remainder: Points) -> None:
@@ -83,7 +83,7 @@ class Stack:
         report: dict[str, Any] = {"kernel": kernel.name}
         if kernel.name != "linear":
             report |= {"c": kernel.c} if kernel.name == "polynomial" else {"sigma": kernel.sigma}
-        report |= {"lambda": _shown_ridge(layer.recipe), "prior": layer.prior}
+        report |= {"lambda": _shown_ridge(layer.estimator), "prior": layer.prior}
         if len(remainder.sloped):
             report["gradient_lambda"] = layer.slope_ridge
         self.layers.append(layer)
@@ -91,17 +91,17 @@ class Stack:
         self.remainder = remainder
 
 
-def _shown_ridge(recipe: Recipe) -> float:
-    return recipe.slope_ridge if recipe.ridge == IGNORED else recipe.ridge
+def _shown_ridge(estimator: KernelRidge) -> float:
+    return estimator.slope_ridge if estimator.ridge == IGNORED else estimator.ridge
 
 
 def held_out_remainder(
-    recipes: Sequence[Recipe], points: Points, fitted: np.ndarray, held: np.ndarray
+    estimators: Sequence[KernelRidge], points: Points, fitted: np.ndarray, held: np.ndarray
 ) -> Points:
     """What these layers, fitted to some of the points, leave of the labels there and at the `held` ones."""
     stack, outside = Stack(points[fitted]), points[held]
-    for recipe in recipes:
-        stack.add(recipe)
+    for estimator in estimators:
+        stack.add(estimator)
         outside = stack.layers[-1].left_of(outside)
     y, slopes = points.y.copy(), None if points.slopes is None else points.slopes.copy()
     for rows, part in ((fitted, stack.remainder), (held, outside)):

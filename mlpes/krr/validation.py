@@ -1,10 +1,10 @@
-"""Scoring a recipe on points that it was not fitted to."""
+"""Scoring an estimator on points that it was not fitted to."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from mlpes.krr.layer import Recipe, fit_layer
+from mlpes.krr.layer import KernelRidge, fit_layer
 from mlpes.krr.matrices import distance_matrix
 from mlpes.krr.points import Points
 from mlpes.runtime.errors import InputError
@@ -39,12 +39,14 @@ def in_farthest_point_order(x: np.ndarray) -> bool:
     return bool(np.corrcoef(ranks, later)[0, 1] < -0.7 and follows.mean() < 0.2)
 
 
-def held_out_errors(recipe: Recipe, points: Points, splits: Splits | None) -> tuple[np.ndarray, np.ndarray]:
+def held_out_errors(
+    estimator: KernelRidge, points: Points, splits: Splits | None
+) -> tuple[np.ndarray, np.ndarray]:
     """The pooled errors of values and of slopes; leave-one-out where `splits` is None."""
     if splits is None:
-        left_out = fit_layer(recipe, points).leave_one_out()
+        left_out = fit_layer(estimator, points).leave_one_out()
         return left_out.errors, left_out.slope_errors.ravel()
-    left = [fit_layer(recipe, points[fitted]).layer.left_of(points[held]) for fitted, held in splits]
+    left = [fit_layer(estimator, points[fitted]).layer.left_of(points[held]) for fitted, held in splits]
     return -np.concatenate([part.y for part in left]), -np.concatenate(
         [part.known_slopes.ravel() for part in left]
     )

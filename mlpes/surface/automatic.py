@@ -6,11 +6,11 @@ from itertools import product
 
 import numpy as np
 
-from mlpes.descriptors.coordinates import Coordinates
+from mlpes.descriptors.cartesian import CartesianWriter
 from mlpes.descriptors.descriptor import Descriptor
 from mlpes.descriptors.valence import Valence
 from mlpes.geometry.exchanges import find_symmetry
-from mlpes.krr.layer import Recipe, fit_stably
+from mlpes.krr.layer import KernelRidge, fit_stably
 from mlpes.krr.points import Points
 from mlpes.krr.regression import Regression
 from mlpes.krr.stack import Stack
@@ -20,8 +20,8 @@ from mlpes.runtime.errors import InputError
 from mlpes.surface.coverage import Coverage
 from mlpes.surface.design import find_design
 from mlpes.surface.guard import guard_features, make_guard
-from mlpes.surface.level import Examples, Level
 from mlpes.surface.options import FitOptions
+from mlpes.surface.theory_level import Examples, TheoryLevel
 from mlpes.surface.tuning.problem import Hyperparameters, Problem
 from mlpes.surface.tuning.stages import tune
 from mlpes.surface.wells import without_false_wells
@@ -32,7 +32,7 @@ _LAYER_GAIN = 0.9  # a further layer must bring the held-out error below this sh
 
 def fit_automatic(
     numbers: np.ndarray, examples: Examples, options: FitOptions, unit: str
-) -> tuple[Level, np.ndarray, list[str]]:
+) -> tuple[TheoryLevel, np.ndarray, list[str]]:
     """The level, the permutations that leave it unchanged, and lines that describe it."""
     if replace(options, model=None).classic:
         raise InputError("the automatic model chooses its own descriptor, kernel and sigma; leave those out")
@@ -44,20 +44,22 @@ def fit_automatic(
     chosen, problem, suspects = tuned.chosen, tuned.problem, tuned.suspects
     examples = replace(examples, noise=tuned.noise)[np.delete(np.arange(len(tuned.noise)), problem.suspects)]
     stack = Stack(examples.points(chosen.descriptor))
-    for recipe in _recipes(chosen, problem):
-        stack.add(recipe, ridge_was_given=options.ridge is not None)
+    for estimator in _estimators(chosen, problem):
+        stack.add(estimator, ridge_was_given=options.ridge is not None)
     errors = stack.held_out_errors(options.seed, options.spot_check)
     regression = Regression(stack.layers, stack.reports, errors)
     energies = stack.points.y - stack.remainder.y
     stack.release()
 
-    coverage, writer = Coverage.of(examples.xyz, symmetry.permutations), Coordinates(len(numbers))
+    coverage, writer = Coverage.of(examples.xyz, symmetry.permutations), CartesianWriter(len(numbers))
     features = chosen.valence.write(writer, chosen.shapes, chosen.lengths)
     descriptor = Descriptor(
         writer.finish(features + guard_features(writer, coverage)), chosen.valence.columns
     )
     guard = make_guard(coverage, len(features), energies, options.correction)
-    level = Level(descriptor, regression, examples, guard, suspects, problem.examples.xyz[problem.suspects])
+    level = TheoryLevel(
+        descriptor, regression, examples, guard, suspects, problem.examples.xyz[problem.suspects]
+    )
     if not options.correction and len(problem.candidates) > 2 * examples.freedom:
         level = without_false_wells(level, coverage, energies, options.seed)
     kinds = Counter(kind for kind, _ in chosen.valence.features)
@@ -66,37 +68,37 @@ def fit_automatic(
     return level, symmetry.permutations, summary
 
 
-def _recipes(chosen: Hyperparameters, problem: Problem) -> list[Recipe]:
+def _estimators(chosen: Hyperparameters, problem: Problem) -> list[KernelRidge]:
     """The tuned layer, and further ones with narrower kernels for as long as they help on held-out points.
 
     On a grid or a trajectory, random points would be flattered by such layers, so none is added unasked.
     """
-    recipes, wanted = [problem.recipe(chosen)], problem.options.layers
+    estimators, wanted = [problem.estimator(chosen)], problem.options.layers
     rows = problem.subset(_LAYER_ROWS)
     if wanted == 1 or (wanted is None and (len(rows) < 200 or problem.values_ignored or problem.groups)):
-        return recipes
+        return estimators
     if len(rows) < 4:
         raise InputError("self-correcting layers need at least 4 training points")
     points = replace(problem.examples, noise=problem.noise(chosen.growth))[rows].points(chosen.descriptor)
     fitted, held = points[len(points) // 4 :], points[: len(points) // 4]
 
-    def added(recipe: Recipe) -> tuple[float, Recipe, Points, Points]:
-        fit = fit_stably(recipe, fitted)
+    def added(estimator: KernelRidge) -> tuple[float, KernelRidge, Points, Points]:
+        fit = fit_stably(estimator, fitted)
         left = fit.layer.left_of(held)
-        return error_size(left.y), recipe, fit.remainder, left
+        return error_size(left.y), estimator, fit.remainder, left
 
-    error, _, fitted, held = added(recipes[0])
-    while len(recipes) < (wanted or _MOST_LAYERS):
+    error, _, fitted, held = added(estimators[0])
+    while len(estimators) < (wanted or _MOST_LAYERS):
         candidates = [
-            Recipe(
+            KernelRidge(
                 [replace(chosen, scales=narrowing * chosen.scales).term],
                 IGNORED if problem.values_ignored else ridge,
                 ridge,
             )
             for narrowing, ridge in product((4.0, 16.0), (1e-6, 1e-2))
         ]
-        next_error, recipe, fitted, held = min(map(added, candidates), key=lambda result: result[0])
+        next_error, estimator, fitted, held = min(map(added, candidates), key=lambda result: result[0])
         if wanted is None and not next_error < _LAYER_GAIN * error:
             break
-        recipes, error = [*recipes, recipe], next_error
-    return recipes
+        estimators, error = [*estimators, estimator], next_error
+    return estimators

@@ -6,16 +6,16 @@ import numpy as np
 
 from mlpes.descriptors.classic import classic_descriptor, pair_columns
 from mlpes.krr.regression import regress_points
-from mlpes.krr.search import Family
+from mlpes.krr.search import SearchSpace
 from mlpes.molecules.permutations import close_group
 from mlpes.runtime.errors import InputError
-from mlpes.surface.level import Examples, Level
 from mlpes.surface.options import FitOptions
+from mlpes.surface.theory_level import Examples, TheoryLevel
 
 
 def fit_classic(
     numbers: np.ndarray, examples: Examples, options: FitOptions, lowest: np.ndarray
-) -> tuple[Level, np.ndarray, list[str]]:
+) -> tuple[TheoryLevel, np.ndarray, list[str]]:
     """The level, the permutations that leave it unchanged, and lines that describe it."""
     _refuse_idle_choices(options)
     reference = lowest if options.reference is None else options.reference
@@ -25,7 +25,7 @@ def fit_classic(
     points = examples.points(descriptor)
     columns = descriptor.columns if options.invariant_kernel else None
     regression = regress_points(
-        points, Family(options, points.x.shape[1], columns, options.learn == "gradients")
+        points, SearchSpace(options, points.x.shape[1], columns, options.learn == "gradients")
     )
     permutations, arrangement = np.arange(len(numbers))[None], str(options.arrangement or "unsorted")
     if options.invariant_kernel:
@@ -35,7 +35,7 @@ def fit_classic(
     summary = (
         f"{options.descriptor or 'RE'} descriptor ({arrangement}), {regression.reports[0]['kernel']} kernel"
     )
-    return Level(descriptor, regression, examples), permutations, [summary]
+    return TheoryLevel(descriptor, regression, examples), permutations, [summary]
 
 
 def _refuse_idle_choices(options: FitOptions) -> None:
@@ -58,6 +58,6 @@ def _visited(permutations: np.ndarray, xyz: np.ndarray, reference: np.ndarray) -
         np.linalg.norm(g[..., first, :] - g[..., second, :], axis=-1) for g in (xyz, reference)
     )
     columns = pair_columns(list(zip(first, second)), permutations)
-    misfits = [((distances[:, order] - target) ** 2).sum(1) for order in columns]
-    group = close_group(permutations[np.unique(np.argmin(misfits, axis=0))], len(permutations))
+    squares = [((distances[:, order] - target) ** 2).sum(1) for order in columns]
+    group = close_group(permutations[np.unique(np.argmin(squares, axis=0))], len(permutations))
     return permutations if group is None else group

@@ -4,15 +4,15 @@ import numpy as np
 
 from mlpes.descriptors.classic import classic_descriptor
 from mlpes.krr.kernels import Kernel
-from mlpes.krr.layer import Recipe, fit_stably
+from mlpes.krr.layer import KernelRidge, fit_stably
 from mlpes.krr.system import IGNORED
 from mlpes.krr.term import Term
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.units import gradient_conversion
 from mlpes.runtime.errors import InputError
 from mlpes.runtime.threads import serial_blas
-from mlpes.surface.level import Examples
 from mlpes.surface.options import FitOptions
+from mlpes.surface.theory_level import Examples
 
 _ROWS, _FEWEST_POINTS, _MOST_POINTS = 700, 6, 80
 _TOLERANCE = 1.45  # the smallest real mistake, bohr for Angstrom, is a factor of 1.89
@@ -37,7 +37,7 @@ def require_consistent_gradients(numbers: np.ndarray, examples: Examples, data: 
         if not extent or not np.ptp(points.y):
             return
         term = Term.plain(Kernel("matern", 2 * extent, 3), points.x.shape[1])
-        left = fit_stably(Recipe([term], IGNORED, 1e-9 / extent**2), points).remainder.y
+        left = fit_stably(KernelRidge([term], IGNORED, 1e-9 / extent**2), points).remainder.y
     labels = points.y - points.y.mean()
     integrated = labels - left
     if not np.ptp(integrated) > 1e-9 * np.ptp(labels):

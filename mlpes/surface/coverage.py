@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from mlpes.descriptors.cartesian import CartesianWriter
 from mlpes.descriptors.classic import pair_columns
-from mlpes.descriptors.coordinates import Coordinates
 from mlpes.descriptors.descriptor import Descriptor
 from mlpes.descriptors.formula import LOG, Value
 from mlpes.krr.expansion import Expansion
@@ -54,7 +54,7 @@ class Coverage:
     def of(cls, xyz: np.ndarray, permutations: np.ndarray) -> "Coverage":
         atoms = xyz.shape[1]
         columns = pair_columns(list(combinations(range(atoms), 2)), permutations)
-        writer = Coordinates(atoms)
+        writer = CartesianWriter(atoms)
         logs = Descriptor(writer.finish(_log_distances(writer, atoms)), columns).features(xyz)
         logs = logs[distinct(logs, columns)]
         means = np.sort(logs.mean(0)[columns], axis=0).mean(0)
@@ -78,7 +78,7 @@ class Coverage:
             atoms, columns, means, spreads, x[picks], max(gap, cover / _COVER), float((x**2).sum(1).max())
         )
 
-    def write(self, writer: Coordinates) -> list[Value]:
+    def write(self, writer: CartesianWriter) -> list[Value]:
         logs = _log_distances(writer, self.atoms)
         return [
             log.linear(1 / spread, -mean / spread)
@@ -94,7 +94,7 @@ class Coverage:
 
     @cached_property
     def _standalone(self) -> tuple[Descriptor, Expansion]:
-        writer = Coordinates(self.atoms)
+        writer = CartesianWriter(self.atoms)
         return Descriptor(writer.finish(self.write(writer)), self.columns), self.density()
 
     def outside(self, xyz: np.ndarray) -> np.ndarray:
@@ -102,5 +102,5 @@ class Coverage:
         return ~(density.values(descriptor.features(xyz)) >= density_at(_OUTSIDE))
 
 
-def _log_distances(writer: Coordinates, atoms: int) -> list[Value]:
+def _log_distances(writer: CartesianWriter, atoms: int) -> list[Value]:
     return [writer.distance(i, j).apply(LOG) for i, j in combinations(range(atoms), 2)]

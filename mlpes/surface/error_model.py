@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mlpes.krr.outliers import very_high
-from mlpes.surface.level import Level
+from mlpes.surface.theory_level import TheoryLevel
 
 if TYPE_CHECKING:
     from mlpes.krr.posterior import Posterior
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class ErrorModel:
     """All of this is rebuilt from the level's examples on first use, being far larger than a model."""
 
-    level: Level
+    level: TheoryLevel
     numbers: np.ndarray
     permutations: np.ndarray
 
@@ -30,7 +30,7 @@ class ErrorModel:
 
     @property
     def has_posterior(self) -> bool:
-        terms = self.level.regression.layers[0].recipe.terms
+        terms = self.level.regression.layers[0].estimator.terms
         return len(self.level.examples.xyz) >= 3 and all(term.kernel.positive for term in terms)
 
     @cached_property
@@ -38,8 +38,8 @@ class ErrorModel:
         from mlpes.krr.posterior import Posterior
 
         level = self.level
-        recipe, errors = level.regression.layers[0].recipe, level.regression.held_out_errors
-        return Posterior(recipe, level.examples.points(level.descriptor), errors, self.design.groups)
+        estimator, errors = level.regression.layers[0].estimator, level.regression.held_out_errors
+        return Posterior(estimator, level.examples.points(level.descriptor), errors, self.design.groups)
 
     def held_out_errors(self) -> np.ndarray | None:
         """Estimate - label at each example, from a fit that lacked what a new geometry would."""
@@ -73,11 +73,11 @@ class ErrorModel:
         """For each column of `weights` (n, sums), the variance of that sum of the energies at `xyz`."""
         return self.posterior.variances_of_sums(*self._features_and_values(xyz), weights)
 
-    def misfits(self, xyz: np.ndarray) -> np.ndarray:
+    def residuals(self, xyz: np.ndarray) -> np.ndarray:
         """Estimate - label at the nearest example.
 
         A covariance takes what a fit leaves for noise, which averages out. Where the kernel is too stiff for
-        the labels it does not, and averages of these misfits show by how much.
+        the labels it does not, and averages of these residuals show by how much.
         """
         examples = self.level.examples
         if not examples.has_energies:

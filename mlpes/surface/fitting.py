@@ -17,10 +17,10 @@ from mlpes.runtime.errors import InputError
 from mlpes.surface.checks import check_training_data, checked_permutations
 from mlpes.surface.classic import fit_classic
 from mlpes.surface.consistency import require_consistent_gradients
-from mlpes.surface.level import Examples
 from mlpes.surface.model import Surface
 from mlpes.surface.options import FitOptions
 from mlpes.surface.suspects import SuspectLabels, describe_suspects
+from mlpes.surface.theory_level import Examples
 from mlpes.surface.tuning.pairing import looks_erratic
 from mlpes.surface.tuning.rough import rough_suspects
 

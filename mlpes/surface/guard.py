@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mlpes.descriptors.coordinates import Coordinates
+from mlpes.descriptors.cartesian import CartesianWriter
 from mlpes.descriptors.formula import LOG, SMOOTH_STEP, SOFT_PLUS, Formula, Value, Writer
 from mlpes.krr.expansion import Expansion
 from mlpes.surface.coverage import SOFTNESS, Coverage, density_at
@@ -76,7 +76,7 @@ class Guard:
         )
 
 
-def guard_features(writer: Coordinates, coverage: Coverage) -> list[Value]:
+def guard_features(writer: CartesianWriter, coverage: Coverage) -> list[Value]:
     """What a guard needs at the end of a descriptor. The last is at most 1 within the data, and unbounded."""
     logs = coverage.write(writer)
     first, *others = (log * log for log in logs)

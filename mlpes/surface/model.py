@@ -16,8 +16,8 @@ from mlpes.runtime.files import FilePath
 from mlpes.runtime.threads import run_blas_chunks, run_chunks
 from mlpes.surface.coverage import Coverage
 from mlpes.surface.error_model import ErrorModel
-from mlpes.surface.level import Level
 from mlpes.surface.suspects import Suspect
+from mlpes.surface.theory_level import TheoryLevel
 
 if TYPE_CHECKING:
     from mlpes.surface.unmoved import Unmoved
@@ -38,7 +38,7 @@ class Surface:
     unit: str
     permutations: np.ndarray
     reference: np.ndarray
-    levels: Sequence[Level]
+    levels: Sequence[TheoryLevel]
     info: dict[str, Any]
     is_correction: bool = False
     fitted: ClassVar[bool] = True
@@ -192,7 +192,7 @@ class Surface:
         """One standard deviation of `weights.T @ energies(xyz)`, for `weights` (n, sums).
 
         A level's shift is such a sum, and so is a finite difference. If they are `averages` over wide
-        regions, or differences of such, the misfit of the training labels there counts too. A model that
+        regions, or differences of such, the residuals of the training labels there count too. A model that
         defines no uncertainties gives infinity.
         """
         xyz, variances = self._checked(xyz), np.zeros(weights.shape[1])
@@ -200,7 +200,7 @@ class Surface:
             if not one.has_posterior:
                 return np.full(len(variances), np.inf)
             variances += one.variances_of_sums(xyz, weights)
-            variances += (one.misfits(xyz) @ weights) ** 2 if averages else 0.0
+            variances += (one.residuals(xyz) @ weights) ** 2 if averages else 0.0
         return np.sqrt(variances)
 
     def outside(self, xyz: np.ndarray) -> np.ndarray:
@@ -244,7 +244,7 @@ class Surface:
 
     @classmethod
     def from_content(cls, content: dict[str, Any]) -> "Surface":
-        return cls(**{**content, "levels": list(map(Level.from_content, content["levels"]))})
+        return cls(**{**content, "levels": list(map(TheoryLevel.from_content, content["levels"]))})
 
     def _checked(self, xyz: np.ndarray) -> np.ndarray:
         xyz = np.require(xyz, float, ("C", "W"))

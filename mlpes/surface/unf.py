@@ -24,9 +24,9 @@ from mlpes.molecules.reading import read_geometries
 from mlpes.molecules.units import BOHR
 from mlpes.runtime.errors import InputError
 from mlpes.runtime.files import FilePath
-from mlpes.surface.level import Examples, Level
 from mlpes.surface.model import Surface
 from mlpes.surface.options import FitOptions
+from mlpes.surface.theory_level import Examples, TheoryLevel
 from mlpes.surface.unf_fields import RETRAIN, Stored, parse_fields
 from mlpes.surface.vectors import VectorModel
 
@@ -92,7 +92,7 @@ def _surface(stored: Stored, fallback: Path) -> Surface:
     return Surface(numbers, "hartree", permutations, lowest, [level], _info(stored, level.regression, "KREG"))
 
 
-def _level(stored: Stored, descriptor: Descriptor, xyz: np.ndarray) -> Level:
+def _level(stored: Stored, descriptor: Descriptor, xyz: np.ndarray) -> TheoryLevel:
     """The labels are not stored, but each is the estimate plus the ridge times the coefficient."""
     learned = stored.gradient_weights is not None
     regression = _regression(stored, descriptor.jacobians(xyz) if learned else None)
@@ -103,7 +103,7 @@ def _level(stored: Stored, descriptor: Descriptor, xyz: np.ndarray) -> Level:
         gradients = descriptor.pull_back(xyz, regression.gradients(stored.x))
         gradients += stored.slope_ridge * stored.gradient_weights.reshape(xyz.shape)
         gradients[~stored.has_gradient] = np.nan
-    return Level(
+    return TheoryLevel(
         descriptor, regression, Examples(xyz, energies, gradients, has_energies=stored.ridge != IGNORED)
     )
 

@@ -16,7 +16,7 @@ from mlpes.runtime.progress import progress
 from mlpes.runtime.threads import serial_blas
 from mlpes.surface.coverage import Coverage, density_at
 from mlpes.surface.guard import Guard
-from mlpes.surface.level import Level
+from mlpes.surface.theory_level import TheoryLevel
 
 _PROBES, _STARTS, _ROUNDS, _STEPS = 1000, 40, 20, 150
 _KICKS = (0.1, 0.7)  # Angstrom, by which the starts leave the data
@@ -25,7 +25,9 @@ _CLEARANCE = 3.0  # times the density at which the wall begins, that every train
 _HOME = 0.25  # share of the labels' range below which a descent has found its way back
 
 
-def without_false_wells(level: Level, coverage: Coverage, energies: np.ndarray, seed: int) -> Level:
+def without_false_wells(
+    level: TheoryLevel, coverage: Coverage, energies: np.ndarray, seed: int
+) -> TheoryLevel:
     """Descend from random geometries beyond the data; tighten the guard until none ends out there."""
     random, xyz = np.random.default_rng(seed), level.examples.xyz
     wells: list[np.ndarray] = []
@@ -53,7 +55,7 @@ def without_false_wells(level: Level, coverage: Coverage, energies: np.ndarray, 
     return level
 
 
-def _tightened(level: Level, coverage: Coverage, wells: list[np.ndarray]) -> Guard:
+def _tightened(level: TheoryLevel, coverage: Coverage, wells: list[np.ndarray]) -> Guard:
     """With less density at the wells. Training points that this would leave in the wall become centres."""
     assert level.guard is not None
     density, least = level.guard.density, _CLEARANCE * level.guard.threshold
@@ -77,7 +79,7 @@ def _alike(one: np.ndarray, other: np.ndarray) -> bool:
 
 
 def _descend(
-    level: Level, start: np.ndarray, energies: np.ndarray, beyond: Callable[[np.ndarray], np.ndarray]
+    level: TheoryLevel, start: np.ndarray, energies: np.ndarray, beyond: Callable[[np.ndarray], np.ndarray]
 ) -> np.ndarray | None:
     """Where the descent from `start` ends, if that is `beyond` the data and not high up the wall."""
     lowest, height = energies.min(), np.ptp(energies) or 1.0

@@ -15,8 +15,8 @@ from mlpes.krr.cholesky import SingularKernel
 from mlpes.krr.expansion import Expansion
 from mlpes.krr.gpu import backend, factor
 from mlpes.krr.kernels import Kernel
-from mlpes.krr.layer import Recipe, fit_layer
-from mlpes.krr.likelihood import misfit
+from mlpes.krr.layer import KernelRidge, fit_layer
+from mlpes.krr.likelihood import negative_log_likelihood
 from mlpes.krr.points import Points
 from mlpes.krr.settings import KERNEL_NAMES
 from mlpes.krr.system import factorise
@@ -74,7 +74,7 @@ def evaluated(function, x, with_gradients=True):
 @pytest.mark.parametrize("name", KERNEL_NAMES)
 def test_every_kernel_fits_and_predicts(name):
     def compute():
-        fit = fit_layer(Recipe([term_of(name)], 0.01, 0.01), some_points(7))
+        fit = fit_layer(KernelRidge([term_of(name)], 0.01, 0.01), some_points(7))
         return fit.coefficients, *evaluated(fit.layer, some_points(5).x), fit.leave_one_out().errors
 
     assert_same_on_both(compute)
@@ -99,7 +99,7 @@ def test_a_lane_takes_several_runs(monkeypatch):
 @pytest.mark.parametrize("name", ["gaussian", "polynomial"])
 def test_learning_gradients(name):
     def compute():
-        fit = fit_layer(Recipe([term_of(name)], 0.01, 0.02), some_points(5, sloped=True))
+        fit = fit_layer(KernelRidge([term_of(name)], 0.01, 0.02), some_points(5, sloped=True))
         return *evaluated(fit.layer, some_points(6).x), *vars(fit.leave_one_out()).values()
 
     assert_same_on_both(compute)
@@ -109,7 +109,7 @@ def test_learning_gradients(name):
 def test_likelihood_of_two_terms(sloped):
     def compute():
         points, terms = some_points(7, sloped), [term_of(name, False) for name in ("gaussian", "matern")]
-        value, slopes, by_ridges = misfit(terms, points, points.ridges(0.01, 0.02))
+        value, slopes, by_ridges = negative_log_likelihood(terms, points, points.ridges(0.01, 0.02))
         return value, by_ridges, *(part for term in slopes for part in vars(term).values())
 
     assert_same_on_both(compute)
@@ -164,7 +164,7 @@ def test_small_and_wide_work_stays_on_the_cpu(monkeypatch):
     assert not backend.Gpu().add_to(*arguments)
     monkeypatch.setattr(backend, "MOST_WIDTH", 2)
     assert not backend.Gpu(0, 0).add_to(*arguments)
-    assert_same_on_both(lambda: [fit_layer(Recipe([term], 0.01, 0.01), points).coefficients])
+    assert_same_on_both(lambda: [fit_layer(KernelRidge([term], 0.01, 0.01), points).coefficients])
 
 
 def test_full_memory_leaves_the_fit_to_the_cpu(monkeypatch):
@@ -174,7 +174,7 @@ def test_full_memory_leaves_the_fit_to_the_cpu(monkeypatch):
     monkeypatch.setattr(cupy.linalg, "cholesky", full)
     with pytest.warns(UserWarning, match="too large for the GPU"):
         assert_same_on_both(
-            lambda: [fit_layer(Recipe([term_of("gaussian")], 0.01, 0.01), some_points(5)).coefficients]
+            lambda: [fit_layer(KernelRidge([term_of("gaussian")], 0.01, 0.01), some_points(5)).coefficients]
         )
 
 

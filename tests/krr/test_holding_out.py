@@ -5,12 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mlpes.krr.kernels import Kernel
-from mlpes.krr.layer import Recipe, fit_layer
+from mlpes.krr.layer import KernelRidge, fit_layer
 from mlpes.krr.outliers import Pursuit
 from mlpes.krr.points import Points
 from mlpes.krr.term import Term
 
-RECIPE = Recipe([Term.plain(Kernel("matern", 0.7, 3), 2)], 1e-6, 1e-6)
+ESTIMATOR = KernelRidge([Term.plain(Kernel("matern", 0.7, 3), 2)], 1e-6, 1e-6)
 
 
 def waves(seed, with_slopes):
@@ -21,14 +21,14 @@ def waves(seed, with_slopes):
 
 
 def without(points, group):
-    return fit_layer(RECIPE, points[np.delete(np.arange(len(points)), group)]).layer.left_of(points[group])
+    return fit_layer(ESTIMATOR, points[np.delete(np.arange(len(points)), group)]).layer.left_of(points[group])
 
 
 @given(st.integers(0, 1000), st.booleans())
 def test_groups_are_left_out_as_by_refitting(seed, with_slopes):
     points, groups = waves(seed, with_slopes), [np.arange(8), np.arange(5, 20, 2)]
     found, expected = (
-        fit_layer(RECIPE, points).leave_out(groups),
+        fit_layer(ESTIMATOR, points).leave_out(groups),
         [without(points, group) for group in groups],
     )
     np.testing.assert_array_equal(found.points, np.concatenate(groups))
@@ -42,7 +42,7 @@ def test_groups_are_left_out_as_by_refitting(seed, with_slopes):
 @given(st.integers(0, 1000), st.booleans())
 def test_points_set_aside_are_judged_as_by_refitting(seed, with_slopes):
     points, aside = waves(seed, with_slopes), np.array([3, 11, 30])
-    deviations = Pursuit(RECIPE, points).residuals(aside).deviations
+    deviations = Pursuit(ESTIMATOR, points).residuals(aside).deviations
     np.testing.assert_allclose(deviations[aside], without(points, aside).y, atol=1e-7)
     if not with_slopes:
         np.testing.assert_allclose(deviations[7], without(points, [7, *aside]).y[0], atol=1e-7)

@@ -9,8 +9,8 @@ from scipy.spatial.distance import cdist
 
 from mlpes.krr import blocks, cholesky, stack, system
 from mlpes.krr.kernels import Kernel
-from mlpes.krr.layer import Recipe, fit_layer
-from mlpes.krr.likelihood import misfit
+from mlpes.krr.layer import KernelRidge, fit_layer
+from mlpes.krr.likelihood import negative_log_likelihood
 from mlpes.krr.low_rank import fit_low_rank
 from mlpes.krr.points import Points
 from mlpes.krr.regression import regress
@@ -53,9 +53,9 @@ def test_predictions_equal_a_plain_solve():
 def test_leave_one_out_equals_refitting_also_where_some_points_lack_slopes(name):
     points = wave(14, slopes=True)
     points.slopes[::3] = np.nan
-    recipe = Recipe([Term.plain(Kernel(name, 1.0, period=9.0), 3, SWAP)], 1e-4, 1e-3)
-    left_out = fit_layer(recipe, points).leave_one_out()
-    refits = [fit_layer(recipe, points[np.arange(14) != k]).layer.left_of(points[[k]]) for k in range(14)]
+    estimator = KernelRidge([Term.plain(Kernel(name, 1.0, period=9.0), 3, SWAP)], 1e-4, 1e-3)
+    left_out = fit_layer(estimator, points).leave_one_out()
+    refits = [fit_layer(estimator, points[np.arange(14) != k]).layer.left_of(points[[k]]) for k in range(14)]
     np.testing.assert_allclose(left_out.errors, [-part.y[0] for part in refits], atol=1e-8)
     np.testing.assert_allclose(
         left_out.slope_errors, [-refits[k].slopes[0] for k in points.sloped], atol=1e-8
@@ -139,7 +139,7 @@ def test_the_likelihoods_derivatives_equal_differences(slopes):
 
     def value(scale=0.0, amplitude=0.0, ridge=0.0):
         term = Term(Kernel("matern", 0.5, 3), SWAP, np.exp(scale * stretch), np.exp(amplitude))
-        return misfit([term], points, ridges * np.exp(ridge))
+        return negative_log_likelihood([term], points, ridges * np.exp(ridge))
 
     _, (through,), by_ridges = value()
     analytic = {
@@ -156,9 +156,9 @@ def test_the_likelihoods_derivatives_equal_differences(slopes):
 @pytest.mark.parametrize("slopes", [False, True])
 def test_a_low_rank_fit_beats_an_exact_one_of_its_rank_and_reports_its_error(slopes):
     points, new = wave(2500, slopes=slopes), wave(1000, 1)
-    recipe = Recipe([Term(Kernel("matern", 1.0, 4), SWAP, np.ones(3))], 1e-10, 1e-10)
-    fit = fit_low_rank(recipe, points, rank=150)
-    exact = fit_layer(recipe, points[: 50 if slopes else 150]).layer
+    estimator = KernelRidge([Term(Kernel("matern", 1.0, 4), SWAP, np.ones(3))], 1e-10, 1e-10)
+    fit = fit_low_rank(estimator, points, rank=150)
+    exact = fit_layer(estimator, points[: 50 if slopes else 150]).layer
     error = rmse(fit.layer.left_of(new).y)
     assert error < 0.5 * rmse(exact.left_of(new).y)
     assert 0.4 * error < np.sqrt(np.nanmean(fit.held_out_errors**2)) < 2.5 * error
@@ -197,12 +197,12 @@ def test_a_square_is_added_by_blocks_to_one_triangle(rows, columns, order):
 def test_a_spot_check_equals_leave_one_out_where_it_looks(monkeypatch, name, slopes):
     monkeypatch.setattr(system, "_SPOT_ROWS_AT_ONCE", 7)
     points, chosen = wave(60, slopes=slopes)[np.arange(70) % 60], np.arange(65, 0, -3)
-    recipe = Recipe([Term.plain(Kernel(name, 1.0, period=9.0), 3, SWAP)], 1e-4, 1e-3)
-    errors = fit_layer(recipe, points).spot_check(chosen)
+    estimator = KernelRidge([Term.plain(Kernel(name, 1.0, period=9.0), 3, SWAP)], 1e-4, 1e-3)
+    errors = fit_layer(estimator, points).spot_check(chosen)
     known = ~np.isnan(errors)
     assert known[chosen].all()
     assert known.sum() < 35
-    expected = fit_layer(recipe, points).leave_one_out().errors
+    expected = fit_layer(estimator, points).leave_one_out().errors
     np.testing.assert_allclose(errors[known], expected[known], atol=1e-9)
 
 

@@ -5,8 +5,8 @@ import numpy as np
 from mlpes.krr.gpu.agreement import require_agreement
 from mlpes.krr.gpu.backend import Gpu
 from mlpes.krr.kernels import Kernel
-from mlpes.krr.layer import Recipe, fit_layer
-from mlpes.krr.likelihood import misfit
+from mlpes.krr.layer import KernelRidge, fit_layer
+from mlpes.krr.likelihood import negative_log_likelihood
 from mlpes.krr.points import Points
 from mlpes.krr.term import Term
 from mlpes.runtime import device
@@ -31,10 +31,10 @@ def _results() -> dict[str, np.ndarray]:
     x, new = np.random.default_rng(0).normal(size=(2, POINTS, 3))
     points = Points(x, np.sin(x).sum(1))
     term = Term(Kernel("matern"), np.array([[0, 1, 2], [1, 0, 2]]), np.array([0.8, 0.8, 1.3]), 0.7, True)
-    recipe = Recipe([term], 0.01, 0.01)
-    fit, values, gradients = fit_layer(recipe, points), np.zeros(POINTS), np.zeros(new.shape)
+    estimator = KernelRidge([term], 0.01, 0.01)
+    fit, values, gradients = fit_layer(estimator, points), np.zeros(POINTS), np.zeros(new.shape)
     fit.layer.add_to(new, values, gradients)
-    likelihood, (slopes,), _ = misfit(recipe.terms, points, fit.system.ridges)
+    likelihood, (slopes,), _ = negative_log_likelihood(estimator.terms, points, fit.system.ridges)
     return {
         "coefficients": fit.coefficients,
         "predicted values": values,

@@ -9,8 +9,8 @@ from mlpes.descriptors.formula import Formula
 from mlpes.krr.expansion import Expansion
 from mlpes.surface.export.routines import BLOCK
 from mlpes.surface.guard import Guard
-from mlpes.surface.level import Level
 from mlpes.surface.model import Surface
+from mlpes.surface.theory_level import TheoryLevel
 
 _ABSENT = -1
 
@@ -52,7 +52,7 @@ class Tables:
     def _reserve(self, name: str, size: int) -> None:
         self.sizes[name] = max(self.sizes[name], size)
 
-    def _level(self, level: Level) -> int:
+    def _level(self, level: TheoryLevel) -> int:
         layers, sorting = level.regression.layers, level.descriptor.sorting
         return self._record(
             self._formula(level.descriptor.formula),

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from mlpes.krr.layer import Recipe
+from mlpes.krr.layer import KernelRidge
 from mlpes.krr.matrices import distance_matrix
 from mlpes.krr.outliers import Pursuit, most_wrong
 from mlpes.krr.points import Points
 from mlpes.molecules.bonds import pair_distances, spread_sample
 from mlpes.runtime.errors import InputError
 from mlpes.runtime.threads import blas_for
-from mlpes.surface.level import Examples
+from mlpes.surface.theory_level import Examples
 from mlpes.surface.tuning.problem import Hyperparameters, Problem
 from mlpes.surface.tuning.screening import FEWEST, NEGLIGIBLE, Screening
 
@@ -32,7 +32,7 @@ def refuse_shifted_labels(guess: Hyperparameters, problem: Problem) -> None:
     with blas_for(len(rows)):
         for shift in (0, 1, -1):
             pursuit = Pursuit(
-                Recipe([guess.term], _SHIFT_RIDGE, 0.0), Points(x, np.roll(energies, shift)[rows])
+                KernelRidge([guess.term], _SHIFT_RIDGE, 0.0), Points(x, np.roll(energies, shift)[rows])
             )
             found = pursuit.residuals(pursuit.candidates(most_wrong(len(rows)) // 2, rows[:0])[0])
             errors.append(np.median(np.abs(found.deviations)) / problem.wavenumber)

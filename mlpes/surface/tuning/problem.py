@@ -11,15 +11,15 @@ from mlpes.descriptors.classic import classic_descriptor
 from mlpes.descriptors.descriptor import Descriptor
 from mlpes.descriptors.valence import Valence
 from mlpes.krr.kernels import Kernel
-from mlpes.krr.layer import Recipe
+from mlpes.krr.layer import KernelRidge
 from mlpes.krr.outliers import very_high
 from mlpes.krr.repeats import repeat_labels
 from mlpes.krr.system import IGNORED
 from mlpes.krr.term import Term
 from mlpes.krr.validation import in_farthest_point_order
 from mlpes.molecules.units import conversion
-from mlpes.surface.level import Examples
 from mlpes.surface.options import FitOptions
+from mlpes.surface.theory_level import Examples
 
 LIKELIHOOD_ROWS = 1000
 _FEWEST_POINTS = 30  # in a subset, however many rows each brings
@@ -136,13 +136,13 @@ class Problem:
             given = given / np.median(given)  # Tuned ridges are bounded, so the weights' scale must go.
         return np.exp(growth * self.heights) * (1.0 if given is None else given)
 
-    def recipe(self, chosen: Hyperparameters) -> Recipe:
+    def estimator(self, chosen: Hyperparameters) -> KernelRidge:
         """The user's lambdas and prior, where given, take the place of the chosen ones."""
         given = self.options
         ridge, slope_ridge = math.exp(chosen.log_ridge), math.exp(chosen.log_slope_ridge)
         if given.ridge is not None:
             ridge = slope_ridge = given.ridge
-        return Recipe(
+        return KernelRidge(
             [chosen.term],
             IGNORED if self.values_ignored else ridge,
             slope_ridge if given.gradient_ridge is None else given.gradient_ridge,

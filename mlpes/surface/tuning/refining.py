@@ -100,7 +100,9 @@ def held_out_score(
     points = problem.examples[rows].points(chosen.descriptor) if points is None else points
     try:
         with blas_for(points.rows):
-            fit = fit_layer(problem.recipe(chosen), replace(points, noise=problem.noise(chosen.growth)[rows]))
+            fit = fit_layer(
+                problem.estimator(chosen), replace(points, noise=problem.noise(chosen.growth)[rows])
+            )
             left_out = fit.leave_out(groups_among(problem.groups, rows))
     except SingularKernel:
         return math.inf

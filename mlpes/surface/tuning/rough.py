@@ -11,9 +11,9 @@ from mlpes.geometry.exchanges import find_symmetry
 from mlpes.krr.cholesky import SingularKernel
 from mlpes.krr.outliers import Pursuit, most_wrong
 from mlpes.runtime.threads import blas_for
-from mlpes.surface.level import Examples
 from mlpes.surface.options import FitOptions
 from mlpes.surface.suspects import Suspect
+from mlpes.surface.theory_level import Examples
 from mlpes.surface.tuning.pairing import refuse_shifted_labels, refuse_unrelated_labels
 from mlpes.surface.tuning.problem import Hyperparameters, Problem
 from mlpes.surface.tuning.screening import FEWEST, ROUGH_ROWS, screen
@@ -31,15 +31,15 @@ def rough_guess(start: Hyperparameters, problem: Problem) -> Hyperparameters:
         replace(start, scales=scale * start.scales, log_ridge=ridge, log_slope_ridge=ridge + 2)
         for scale, ridge in product(_SCAN_SCALES, _SCAN_LOG_RIDGES)
     ]
-    return min(guesses, key=lambda guess: robust_misfit(guess, problem, rows))
+    return min(guesses, key=lambda guess: robust_likelihood_loss(guess, problem, rows))
 
 
-def robust_misfit(chosen: Hyperparameters, problem: Problem, rows: np.ndarray) -> float:
+def robust_likelihood_loss(chosen: Hyperparameters, problem: Problem, rows: np.ndarray) -> float:
     """The negative log likelihood of the examples at `rows`, of which a few may be given up at a price."""
     points = replace(problem.examples, noise=problem.noise(chosen.growth))[rows].points(chosen.descriptor)
     try:
         with blas_for(points.rows):
-            return Pursuit(problem.recipe(chosen), points).candidates(most_wrong(len(rows)), rows[:0])[1]
+            return Pursuit(problem.estimator(chosen), points).candidates(most_wrong(len(rows)), rows[:0])[1]
     except SingularKernel:
         return np.inf
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mlpes.krr.cholesky import SingularKernel
-from mlpes.krr.layer import Recipe
+from mlpes.krr.layer import KernelRidge
 from mlpes.krr.outliers import Verdict, contradicted
 from mlpes.krr.points import Points
 from mlpes.runtime.errors import InputError
@@ -61,7 +61,7 @@ def screen(chosen: Hyperparameters, problem: Problem, most_rows: int, bar: float
 
     Suspects are all that pass the `bar`, or without one, those that there is enough evidence to name.
     """
-    examples, recipe, noise = problem.examples, problem.recipe(chosen), problem.noise(chosen.growth)
+    examples, estimator, noise = problem.examples, problem.estimator(chosen), problem.noise(chosen.growth)
     deviations, amplitudes = np.full(len(noise), np.nan), []
     scores, ratios, of_values = np.zeros((3, len(noise)))
     rows = len(problem.order) + examples.sloped[problem.order].sum() * examples.freedom
@@ -70,7 +70,7 @@ def screen(chosen: Hyperparameters, problem: Problem, most_rows: int, bar: float
     )
     for part in parts if len(problem.order) >= FEWEST else ():
         points, high = replace(examples, noise=noise)[part].points(chosen.descriptor), problem.very_high[part]
-        verdict = _verdict(recipe, points, np.flatnonzero(high), bar or _LIKELY, problem.wavenumber)
+        verdict = _verdict(estimator, points, np.flatnonzero(high), bar or _LIKELY, problem.wavenumber)
         found = verdict.residuals
         deviations[part] = np.where(problem.values_ignored, 0.0, found.deviations)
         scores[part], ratios[part[verdict.aside]] = found.scores / (verdict.amplitude or 1.0), verdict.ratios
@@ -85,7 +85,7 @@ def screen(chosen: Hyperparameters, problem: Problem, most_rows: int, bar: float
     }
     amplitude = float(np.median(amplitudes)) if amplitudes else 0.0
     if not problem.values_ignored:
-        _judge_repeats(problem, deviations, reasons, amplitude * np.sqrt(recipe.ridge * noise))
+        _judge_repeats(problem, deviations, reasons, amplitude * np.sqrt(estimator.ridge * noise))
     if list(reasons.values()).count("repeat") > len(noise) / 2:
         raise InputError("most points repeat a geometry with another energy; are these the right geometries?")
     suspects = [
@@ -102,14 +102,16 @@ def _evidently_wrong(ratios: np.ndarray, problem: Problem) -> np.ndarray:
     return ratios > _LIKELY if certain.sum() >= max(2, _RIFE * len(problem.order)) else certain
 
 
-def _verdict(recipe: Recipe, points: Points, barred: np.ndarray, bar: float, wavenumber: float) -> Verdict:
+def _verdict(
+    estimator: KernelRidge, points: Points, barred: np.ndarray, bar: float, wavenumber: float
+) -> Verdict:
     negligible = wavenumber * NEGLIGIBLE, wavenumber * _NEGLIGIBLE_SLOPE
     while True:
         try:
             with blas_for(points.rows):
-                return contradicted(recipe, points, barred, bar, negligible)
-        except SingularKernel:  # More points than the recipe was tuned on make the matrix worse.
-            recipe = recipe.stiffer(points)
+                return contradicted(estimator, points, barred, bar, negligible)
+        except SingularKernel:  # More points than the estimator was tuned on make the matrix worse.
+            estimator = estimator.stiffer(points)
 
 
 def _judge_repeats(

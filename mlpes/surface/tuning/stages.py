@@ -12,11 +12,11 @@ import numpy as np
 
 from mlpes.runtime.progress import Advance, progress
 from mlpes.surface.suspects import Suspect
-from mlpes.surface.tuning.likely import most_likely
+from mlpes.surface.tuning.marginal_likelihood import maximise_likelihood
 from mlpes.surface.tuning.pairing import refuse_shifted_labels, refuse_unrelated_labels
 from mlpes.surface.tuning.problem import LIKELIHOOD_ROWS, Hyperparameters, Problem
 from mlpes.surface.tuning.refining import held_out_score, refined
-from mlpes.surface.tuning.rough import robust_misfit, rough_guess
+from mlpes.surface.tuning.rough import robust_likelihood_loss, rough_guess
 from mlpes.surface.tuning.screening import (
     FINE_ROWS,
     ODD,
@@ -52,7 +52,7 @@ class Tuned:
 def tune(start: Hyperparameters, problem: Problem) -> Tuned:
     with progress("Tuning") as advance:
         if not problem.options.check_labels:
-            chosen = _by_held_out_error(_likeliest(start, problem, advance), problem, advance)
+            chosen = _by_held_out_error(_best_of_starts(start, problem, advance), problem, advance)
             return Tuned(chosen, problem, problem.noise(chosen.growth), [])
         chosen, screening = _likely_without_suspects(start, problem, advance)
         problem = screening.applied_to(problem)
@@ -71,7 +71,7 @@ def _with_walls(
     wary = _by_held_out_error(likely, problem, advance)
     softened = softened_noise(wary, problem, screening)
     trusting = replace(problem, walls=problem.walls[:0])
-    bold = _likeliest(start, trusting, advance) if _is_small(problem) else likely
+    bold = _best_of_starts(start, trusting, advance) if _is_small(problem) else likely
     bold = _by_held_out_error(bold, trusting, advance)
     plain = problem.noise(bold.growth)
     harm = error_of_the_well(bold, problem, plain) / error_of_the_well(wary, problem, softened)
@@ -108,30 +108,31 @@ def _likely_without_suspects(
             cleared = screen(chosen, cleared, ROUGH_ROWS, ODD).applied_to(problem)
         elif number:
             break
-        chosen = _likeliest(start, cleared, advance)
+        chosen = _best_of_starts(start, cleared, advance)
     screening = screen(chosen, cleared, FINE_ROWS)
     refuse_unrelated_labels(screening, problem)
     judged = screening.applied_to(problem)
     seen, deserved = (set(one.subset(LIKELIHOOD_ROWS, alike=True)) for one in (cleared, judged))
-    return (chosen if seen == deserved else _likeliest(start, judged, advance)), screening
+    return (chosen if seen == deserved else _best_of_starts(start, judged, advance)), screening
 
 
-def _likeliest(start: Hyperparameters, problem: Problem, advance: Advance) -> Hyperparameters:
+def _best_of_starts(start: Hyperparameters, problem: Problem, advance: Advance) -> Hyperparameters:
     """The likelihood of a small set has several optima, and there more starts cost little.
 
     The usual false one takes a feature of the far range for noise, or for wrong labels. So the second start
     has softer Morse variables, which reach further, and it is tried with the suspects too.
     """
-    found = [most_likely(start, problem, advance)]
+    found = [maximise_likelihood(start, problem, advance)]
     trusting = replace(problem, suspects=problem.suspects[:0])
     if not _is_small(trusting):
         return found[0]
     softer = np.where(start.valence.class_kinds == "distance", _SOFTER, 1.0)
     second = replace(start, shapes=softer * start.shapes, log_ridge=_EXACT, growth=start.growth / 4)
     found += [
-        most_likely(second, one, advance) for one in [problem, trusting][: 1 + bool(len(problem.suspects))]
+        maximise_likelihood(second, one, advance)
+        for one in [problem, trusting][: 1 + bool(len(problem.suspects))]
     ]
-    return min(found, key=lambda chosen: robust_misfit(chosen, problem, trusting.candidates))
+    return min(found, key=lambda chosen: robust_likelihood_loss(chosen, problem, trusting.candidates))
 
 
 def _without_idle_classes(chosen: Hyperparameters, problem: Problem, rows: np.ndarray) -> Hyperparameters:

@@ -26,9 +26,9 @@ def softened_noise(chosen: Hyperparameters, problem: Problem, screening: Screeni
     noise, walls = problem.noise(chosen.growth), screening.walls
     if not len(walls):
         return noise
-    recipe = problem.recipe(chosen)
+    estimator = problem.estimator(chosen)
     whole = np.zeros(len(noise))
-    whole[walls] = (screening.deviations[walls] / screening.amplitude) ** 2 / max(recipe.ridge, 1e-16)
+    whole[walls] = (screening.deviations[walls] / screening.amplitude) ** 2 / max(estimator.ridge, 1e-16)
     errors = [error_of_the_well(chosen, problem, noise + share**2 * whole) for share in _SHARES]
     share = next(share for share, error in zip(_SHARES, errors) if error <= _AS_GOOD * min(errors))
     return noise + share**2 * whole
@@ -40,5 +40,5 @@ def error_of_the_well(chosen: Hyperparameters, problem: Problem, noise: np.ndarr
     rows = np.append(others, problem.walls[: len(others) // 3])
     points = replace(problem.examples, noise=noise)[rows].points(chosen.descriptor)
     with blas_for(points.rows):
-        found = fit_stably(problem.recipe(chosen), points).leave_out(groups_among(problem.groups, rows))
+        found = fit_stably(problem.estimator(chosen), points).leave_out(groups_among(problem.groups, rows))
     return float(np.exp(np.log(np.abs(found.errors[found.points < len(others)]) + 1e-300).mean()))

@@ -1,4 +1,4 @@
-"""One learned function of the geometry. A surface is one of them, or a sum of several in delta-learning."""
+"""The function learned at one level of theory. A surface is one, or in delta-learning a sum of several."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -47,7 +47,7 @@ class Examples:
 
 
 @dataclass(frozen=True, eq=False)
-class Level:
+class TheoryLevel:
     """guard(regression(descriptor(geometry))). Geometries are C-ordered float arrays (n, atoms, 3).
 
     The `suspects`, at `suspect_xyz`, were given too but set aside, so they are not among the `examples`.
@@ -106,7 +106,7 @@ class Level:
         }
 
     @classmethod
-    def from_content(cls, content: dict[str, Any]) -> "Level":
+    def from_content(cls, content: dict[str, Any]) -> "TheoryLevel":
         return cls(
             Descriptor.from_content(content["descriptor"]),
             Regression.from_content(content["regression"]),

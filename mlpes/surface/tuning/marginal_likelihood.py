@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from mlpes.krr.cholesky import SingularKernel
-from mlpes.krr.likelihood import misfit
+from mlpes.krr.likelihood import negative_log_likelihood
 from mlpes.krr.points import Points, own_directions
 from mlpes.runtime.progress import Advance
 from mlpes.runtime.threads import blas_for
@@ -20,7 +20,7 @@ _STRETCH = 5.0  # of the ridges' variables, to which the likelihood is far less 
 _SHAPE_STEP = 1e-4
 
 
-def most_likely(start: Hyperparameters, problem: Problem, advance: Advance) -> Hyperparameters:
+def maximise_likelihood(start: Hyperparameters, problem: Problem, advance: Advance) -> Hyperparameters:
     objective = _Objective(start, problem)
     if not objective.points(start.shapes).targets().any():
         return start
@@ -86,12 +86,12 @@ class _Objective:
 
     def __call__(self, offsets: np.ndarray) -> tuple[float, np.ndarray]:
         chosen = self.unpack(offsets)
-        recipe, noise = self.problem.recipe(chosen), self.problem.noise(chosen.growth)[self.rows]
+        estimator, noise = self.problem.estimator(chosen), self.problem.noise(chosen.growth)[self.rows]
         points = replace(self.points(chosen.shapes), noise=noise)
-        ridges = points.ridges(recipe.ridge, recipe.slope_ridge)
+        ridges = points.ridges(estimator.ridge, estimator.slope_ridge)
         try:
             with blas_for(points.rows):
-                value, (through,), by_ridges = misfit(recipe.terms, points, ridges)
+                value, (through,), by_ridges = negative_log_likelihood(estimator.terms, points, ridges)
         except SingularKernel:
             return 1e3, np.zeros(len(offsets))
         # A feature depends on its own shape alone, so one difference gives all their rates of change.

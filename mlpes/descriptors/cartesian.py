@@ -5,7 +5,7 @@ from mlpes.descriptors.formula import SQUARED_DIFFERENCE, Value, Writer
 Pair = tuple[int, int]
 
 
-class Coordinates(Writer):
+class CartesianWriter(Writer):
     """A formula whose arguments are x, y and z of each atom in turn, then any `more`."""
 
     def __init__(self, atoms: int, more: int = 0):
