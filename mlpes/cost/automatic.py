@@ -18,6 +18,7 @@ from mlpes.krr.layer import KernelRidge, Layer, fit_stably
 from mlpes.krr.likelihood import negative_log_likelihood
 from mlpes.krr.matrices import kernel_matrix
 from mlpes.krr.points import Points
+from mlpes.krr.system import leave_one_out
 from mlpes.krr.term import Term
 from mlpes.runtime.threads import run_chunks, serial_blas
 
@@ -87,7 +88,11 @@ def _weights(errors: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class SubsetPosterior:
-    """The regression on the tuning runs alone, whose variance tells cheaply how new a molecule is."""
+    """The regression on the tuning runs alone, whose variance tells cheaply how new a molecule is.
+
+    This is the subset-of-data approximation of a Gaussian process: with k the kernel between a molecule and
+    the `centres`, the estimate is k . `coefficients` and its variance 1 - k . `inverse` . k.
+    """
 
     centres: np.ndarray
     coefficients: np.ndarray
@@ -102,12 +107,12 @@ class SubsetPosterior:
 
 @dataclass(frozen=True, eq=False)
 class Correction:
-    """The kernel regression of what the trend leaves. `usual` bounds the sketch's variance in training."""
+    """The kernel regression of what the trend leaves. `usual` bounds the subset's variance in training."""
 
     features: Features
     scales: np.ndarray
     layer: Layer
-    sketch: SubsetPosterior
+    subset: SubsetPosterior
     usual: float
     limits: tuple[float, float]
 
@@ -118,25 +123,27 @@ class Correction:
         def work(start: int, stop: int) -> None:
             x = self.features(molecules[start:stop]) * self.scales
             self.layer.add_to(x, values[start:stop], np.empty((0, x.shape[1])))
-            variances[start:stop] = self.sketch(x)[1]
+            variances[start:stop] = self.subset(x)[1]
 
         with serial_blas():
             run_chunks(work, len(molecules), _ROWS, "Predicting")
-        return values.clip(*self.limits), self.sketch.amplitude * (variances - self.usual).clip(0)
+        return values.clip(*self.limits), self.subset.amplitude * (variances - self.usual).clip(0)
 
     def to_content(self) -> dict[str, Any]:
-        parts = {
+        return {
             "features": vars(self.features),
+            "scales": self.scales,
             "layer": self.layer.to_content(),
-            "sketch": vars(self.sketch),
+            "sketch": vars(self.subset),
+            "usual": self.usual,
+            "limits": self.limits,
         }
-        return vars(self) | parts
 
     @classmethod
     def from_content(cls, content: dict[str, Any]) -> "Correction":
-        features, sketch = Features(**content["features"]), SubsetPosterior(**content["sketch"])
+        features, subset = Features(**content["features"]), SubsetPosterior(**content["sketch"])
         layer = Layer.from_content(content["layer"])
-        return cls(**{**content, "features": features, "layer": layer, "sketch": sketch})
+        return cls(features, content["scales"], layer, subset, content["usual"], content["limits"])
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,14 +208,15 @@ def _fit_correction(features: Features, x: np.ndarray, y: np.ndarray) -> tuple[C
     with serial_blas():
         scales, ridge, weights = _tune(x[:count], y[:count], features.group_of_column)
         x = x * scales
-        inverse = Cholesky(kernel_matrix(_KERNEL, x[:count]), ridge / weights).inverse()
-    coefficients = inverse @ y[:count]
-    sketch = SubsetPosterior(x[:count], coefficients, inverse, float(coefficients @ y[:count]) / count)
+        factor = Cholesky(kernel_matrix(_KERNEL, x[:count]), ridge / weights)
+        coefficients = factor.solve(y[:count])
+        errors, own_variances = leave_one_out(factor, coefficients)
+        inverse = factor.inverse()
+    subset = SubsetPosterior(x[:count], coefficients, inverse, float(coefficients @ y[:count]) / count)
 
-    # A run is wild if the sketch, not having seen it, misses it by far more than its variance explains.
-    estimates, variances = sketch(x)
-    variances[:count] = (1 / inverse.diagonal() - ridge / weights).clip(0)
-    estimates[:count] = y[:count] - coefficients / inverse.diagonal()
+    # A run is wild if the subset's fit, not having seen it, misses it by far more than its variance explains.
+    estimates, variances = subset(x)
+    estimates[:count], variances[:count] = y[:count] + errors, (own_variances - ridge / weights).clip(0)
     weights = _weights((y - estimates) / np.sqrt(1 + variances / ridge))
 
     fit = fit_stably(
@@ -222,7 +230,7 @@ def _fit_correction(features: Features, x: np.ndarray, y: np.ndarray) -> tuple[C
     limits = float(fitted.min() - margin), float(fitted.max() + margin)
     usual = float(np.quantile(variances, 0.98))
     return Correction(
-        features, scales, replace(fit.layer, prior=shift), sketch, usual, limits
+        features, scales, replace(fit.layer, prior=shift), subset, usual, limits
     ), errors + shift
 
 
@@ -251,7 +259,6 @@ def _tune(x: np.ndarray, y: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray,
         ).x
         scales, ridge = np.exp(place[groups]), float(np.exp(place[-1]))
         factor = Cholesky(kernel_matrix(_KERNEL, x * scales), ridge / weights)
-        coefficients, inverse_diagonal = factor.solve(y), factor.inverse_diagonal()
-        widths = np.sqrt(1 + (1 / inverse_diagonal - ridge / weights).clip(0) / ridge)
-        weights = _weights(coefficients / inverse_diagonal / widths)
+        errors, variances = leave_one_out(factor, factor.solve(y))
+        weights = _weights(errors / np.sqrt(1 + (variances - ridge / weights).clip(0) / ridge))
     return scales, ridge, weights

@@ -17,6 +17,7 @@ from mlpes.cost.molecules import Molecules
 from mlpes.krr.cholesky import Cholesky, SingularKernel
 from mlpes.krr.kernels import Kernel
 from mlpes.krr.matrices import distance_matrix
+from mlpes.krr.system import leave_one_out
 from mlpes.runtime.errors import FitError, InputError
 from mlpes.runtime.memory import require_memory
 from mlpes.runtime.progress import progress
@@ -84,7 +85,7 @@ def fit_paper(
     (matrix,) = _kernels(name, molecules, None, [sigma])
     factor = Cholesky(matrix, ridge)
     coefficients = factor.solve(per_electron)
-    held_out = (per_electron - coefficients / factor.inverse_diagonal()) * molecules.electrons
+    held_out = (per_electron + leave_one_out(factor, coefficients)[0]) * molecules.electrons
     median = float(np.median(costs))
     return PaperModel(name, molecules, sigma, ridge, coefficients, median), without_negatives(
         held_out, median

@@ -52,8 +52,9 @@ class Cholesky:
         blocks.divide(self._upper, _columns(b), transposed=False)
         return b
 
-    def log_determinant(self) -> float:
-        return self._log_determinant
+    def log_determinant(self, rows: np.ndarray | None = None) -> float:
+        """Of the matrix, or of the block of a mask of `rows` that nothing couples to the others."""
+        return self._log_determinant if rows is None else 2 * float(np.log(self.diagonal[rows]).sum())
 
     def inverse_factor(self) -> np.ndarray:
         """L^-1, in the lower triangle of the result."""

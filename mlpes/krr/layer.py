@@ -9,41 +9,68 @@ import numpy as np
 from mlpes.krr.cholesky import SingularKernel
 from mlpes.krr.expansion import Expansion
 from mlpes.krr.points import Points
-from mlpes.krr.system import IGNORED, LeftOut, System
+from mlpes.krr.system import LeftOut, System
 from mlpes.krr.term import Term
 from mlpes.runtime.errors import FitError
 from mlpes.runtime.threads import run_chunks
 
+_NO_RIDGE_IN_FILES = 1e30  # how the model file spells a ridge of None
+
 
 @dataclass(frozen=True, eq=False)
 class KernelRidge:
-    """Everything that fixes a layer but its data. A `ridge` of IGNORED learns from slopes alone."""
+    """A kernel ridge regression before it has data: f(x) = `prior` + sum_i c_i k(x, x_i).
+
+    The kernel k is the sum of the `terms`, and (K + ridges) c = targets - prior. Values have the `ridge` and
+    slopes the `slope_ridge`. With a `ridge` of None, the values are not fitted, but for their mean.
+    """
 
     terms: Sequence[Term]
-    ridge: float
+    ridge: float | None
     slope_ridge: float
     prior: float | Literal["mean"] = 0.0
 
+    def masked(self, points: Points) -> Points:
+        """The points, with their values masked unless those are fitted."""
+        return replace(points, fit_values=False) if self.ridge is None else points
+
+    def ridges(self, points: Points) -> np.ndarray:
+        """One for each row. That of a masked value only keeps its own block of the matrix regular."""
+        if self.ridge is not None:
+            return points.ridges(self.ridge, self.slope_ridge)
+        return np.where(self.masked(points).fitted, points.ridges(0.0, self.slope_ridge), self._size(points))
+
     def system(self, points: Points) -> System:
-        return System(self.terms, points, points.ridges(self.ridge, self.slope_ridge))
+        return System(self.terms, self.masked(points), self.ridges(points))
 
     def centred(self, points: Points) -> tuple[float, np.ndarray]:
         """The prior and the targets less it."""
-        prior = float(points.y.mean()) if self.prior == "mean" or self.ridge == IGNORED else float(self.prior)
-        return prior, replace(points, y=points.y - prior).targets()
+        prior = float(points.y.mean()) if self.prior == "mean" or self.ridge is None else float(self.prior)
+        return prior, self.masked(replace(points, y=points.y - prior)).targets()
 
     def stiffer(self, points: Points) -> "KernelRidge":
         """With ten times the ridges, and at least what rounding the kernel's own size amounts to."""
-        least = 1e-15 * sum(float(np.abs(term.own_values(points.x)).max()) for term in self.terms)
-        ridge = IGNORED if self.ridge == IGNORED else max(10 * self.ridge, least)
-        return replace(self, ridge=ridge, slope_ridge=max(10 * self.slope_ridge, least))
+        return self.with_ridges_from(1e-15 * self._size(points), factor=10)
+
+    def with_ridges_from(self, least: float, factor: float = 1.0) -> "KernelRidge":
+        """With `factor` times the ridges, and none below `least`."""
+        ridge = None if self.ridge is None else max(factor * self.ridge, least)
+        return replace(self, ridge=ridge, slope_ridge=max(factor * self.slope_ridge, least))
+
+    @property
+    def main_ridge(self) -> float:
+        """What a user calls lambda: the values' ridge, or the slopes' if those alone are fitted."""
+        return self.slope_ridge if self.ridge is None else self.ridge
+
+    def _size(self, points: Points) -> float:
+        return sum(float(np.abs(term.own_values(points.x)).max()) for term in self.terms)
 
 
 @dataclass(frozen=True, eq=False)
 class Layer:
     prior: float
     expansions: Sequence[Expansion]
-    ridge: float
+    ridge: float | None
     slope_ridge: float
 
     @property
@@ -70,11 +97,16 @@ class Layer:
         return replace(points, y=points.y - values, slopes=slopes)
 
     def to_content(self) -> dict[str, Any]:
-        return {**vars(self), "expansions": [expansion.to_content() for expansion in self.expansions]}
+        return vars(self) | {
+            "expansions": [expansion.to_content() for expansion in self.expansions],
+            "ridge": _NO_RIDGE_IN_FILES if self.ridge is None else self.ridge,
+        }
 
     @classmethod
     def from_content(cls, content: dict[str, Any]) -> "Layer":
-        return cls(**{**content, "expansions": list(map(Expansion.from_content, content["expansions"]))})
+        ridge = None if content["ridge"] == _NO_RIDGE_IN_FILES else content["ridge"]
+        expansions = list(map(Expansion.from_content, content["expansions"]))
+        return cls(**{**content, "expansions": expansions, "ridge": ridge})
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,14 +126,18 @@ class Fit:
     def leave_out(self, groups: Sequence[np.ndarray]) -> LeftOut:
         """As `System.leave_out`."""
         left_out = self.system.leave_out(self.coefficients, groups)
-        if self.estimator.ridge == IGNORED:
-            return replace(left_out, errors=left_out.errors - left_out.errors.mean())
-        return left_out
+        return replace(left_out, errors=self._value_errors(left_out.errors, left_out.points))
 
     def spot_check(self, chosen: np.ndarray) -> np.ndarray:
         """As `System.spot_check`."""
-        errors = self.system.spot_check(self.coefficients, chosen)
-        return errors - np.nanmean(errors) if self.estimator.ridge == IGNORED else errors
+        return self._value_errors(self.system.spot_check(self.coefficients, chosen), slice(None))
+
+    def _value_errors(self, found: np.ndarray, points: np.ndarray | slice) -> np.ndarray:
+        """Of masked values the system knows only how their estimates change, and no constant."""
+        if self.estimator.ridge is not None:
+            return found
+        errors = found - self.remainder.y[points]
+        return errors - np.nanmean(errors)
 
 
 def fit_layer(estimator: KernelRidge, points: Points, system: System | None = None) -> Fit:
@@ -110,16 +146,17 @@ def fit_layer(estimator: KernelRidge, points: Points, system: System | None = No
     prior, targets = estimator.centred(points)
     coefficients = system.solve(targets)
     n, left = len(points), system.ridges * coefficients
-    if estimator.ridge == IGNORED:
+    layer = Layer(prior, system.expansions(coefficients), estimator.ridge, estimator.slope_ridge)
+    if estimator.ridge is None:
         # Slopes fix no constant: take the one that makes the mean error zero.
-        prior += float(left[:n].mean())
+        left[:n] = layer.left_of(Points(points.x, points.y)).y
+        layer = replace(layer, prior=prior + float(left[:n].mean()))
         left[:n] -= left[:n].mean()
     remainder = replace(points, y=left[:n])
     if points.slopes is not None and len(points.sloped):
         slopes = points.slopes.copy()
         slopes[points.sloped] = left[n:].reshape(len(points.sloped), -1)
         remainder = replace(remainder, slopes=slopes)
-    layer = Layer(prior, system.expansions(coefficients), estimator.ridge, estimator.slope_ridge)
     return Fit(estimator, layer, system, coefficients, remainder)
 
 

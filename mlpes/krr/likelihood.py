@@ -9,7 +9,7 @@ from scipy.linalg import blas
 from mlpes.krr.expansion import weighted_sums
 from mlpes.krr.points import Points
 from mlpes.krr.slope_rows import weighted_slope_sums
-from mlpes.krr.system import IGNORED, factorise
+from mlpes.krr.system import factorise
 from mlpes.krr.term import Term
 
 
@@ -33,15 +33,17 @@ def negative_log_likelihood(
 
     The overall variance takes its best value, which leaves log(y A^-1 y) / 2 + log|A| / (2 rows) for
     A = K + diag(ridges). The values are centred already, and either all points have slopes or none has.
+    See Rasmussen and Williams, Gaussian Processes for Machine Learning, 2006, eqs. 5.8 and 5.9.
     """
-    idle = ridges >= 1e-10 * IGNORED
-    targets, rows = points.targets(), int((~idle).sum())
+    targets, fitted = points.targets(), points.fitted
+    rows = int(fitted.sum())
     factor = factorise(terms, points, ridges)[0]
     coefficients = factor.solve(targets)
     quadratic = float(targets @ coefficients)
-    value = 0.5 * (np.log(quadratic) + (factor.log_determinant() - np.log(ridges[idle]).sum()) / rows)
+    value = 0.5 * (np.log(quadratic) + factor.log_determinant(fitted) / rows)
     # d value = sum(weights * dA) / (2 rows)
     weights = blas.dger(-rows / quadratic, coefficients, coefficients, a=factor.inverse().T, overwrite_a=1).T
+    weights[~fitted] = 0.0
     slopes = []
     for term in terms:
         if len(points.sloped):
@@ -51,4 +53,4 @@ def negative_log_likelihood(
             total, by_tangents = float(sums.sum()), points.known_tangents
         share = term.amplitude / rows
         slopes.append(TermSlopes(0.5 * share * total, share * by_x, share * by_tangents))
-    return value, slopes, 0.5 * weights.diagonal() * ridges * ~idle / rows
+    return value, slopes, 0.5 * weights.diagonal() * ridges / rows

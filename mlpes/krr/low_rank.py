@@ -14,7 +14,7 @@ from mlpes.krr.layer import KernelRidge, Layer
 from mlpes.krr.matrices import zero_triangle
 from mlpes.krr.neighbours import neighbour_distances
 from mlpes.krr.points import Points
-from mlpes.krr.system import IGNORED, cross_rows, exact_limit, expand, kernel_triangle
+from mlpes.krr.system import cross_rows, exact_limit, expand, kernel_triangle
 from mlpes.runtime.errors import FitError
 from mlpes.runtime.progress import progress
 
@@ -52,7 +52,7 @@ def fit_low_rank(estimator: KernelRidge, points: Points, rank: int | None = None
     equations.add(points[held])
     layer = equations.layer()
     remainder = layer.left_of(points)
-    if estimator.ridge == IGNORED:
+    if estimator.ridge is None:
         shift = float(remainder.y.mean())
         layer, remainder = (
             replace(layer, prior=layer.prior + shift),
@@ -84,7 +84,7 @@ class _NormalEquations:
         floor = estimator.stiffer(centres)
         self._estimator = replace(
             estimator,
-            ridge=estimator.ridge or floor.ridge,
+            ridge=floor.ridge if estimator.ridge == 0 else estimator.ridge,
             slope_ridge=estimator.slope_ridge or floor.slope_ridge,
         )
         self._centres, self._prior = centres, prior
@@ -103,7 +103,7 @@ class _NormalEquations:
         with progress("Low-rank fit", -(-len(points) // step)) as advance:
             for start in range(0, len(points), step):
                 part = points[start : start + step]
-                weights = part.ridges(self._estimator.ridge, self._estimator.slope_ridge) ** -0.5
+                weights = self._estimator.masked(part).fitted / np.sqrt(self._estimator.ridges(part))
                 rows = cross_rows(self._estimator.terms, part, self._centres)
                 columns = self._basis.whiten(rows.T, overwrite=True)
                 columns *= weights

@@ -7,14 +7,14 @@ matching pursuit. Unlike a list of the largest errors, it is not misled by the n
 drags along.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mlpes.krr.layer import KernelRidge
 from mlpes.krr.matrices import remoteness
 from mlpes.krr.points import Points
-from mlpes.krr.system import IGNORED, factorise
+from mlpes.krr.system import factorise
 
 _POINTS_A_PICK = 150  # Larger sets give up several points at once, since each step reads the whole matrix.
 # What it costs in log likelihood to call a label wrong: odds of about 1 in 1,000, and a size that may lie
@@ -32,7 +32,7 @@ class Residuals:
 
     `deviations` are label - estimate and `variances` their variances, in the kernel's own scale. `scores` are
     the largest of |deviation| / sqrt(variance) over a point's value and slopes, and `slope_deviations` the
-    largest |deviation| of its slopes.
+    largest |deviation| of its slopes. A value that is not fitted has no deviation.
     """
 
     deviations: np.ndarray
@@ -45,13 +45,12 @@ class Pursuit:
     """One factorised regression, from which points can be set aside cheaply. Raises SingularKernel."""
 
     def __init__(self, estimator: KernelRidge, points: Points):
-        ridges = points.ridges(estimator.ridge, estimator.slope_ridge)
-        factor = factorise(estimator.terms, points, ridges)[0]
+        points = estimator.masked(points)
+        factor = factorise(estimator.terms, points, estimator.ridges(points))[0]
         self._count, self._owners = len(points), points.per_row(np.arange(len(points)))
-        self._used = ridges < 1e-10 * IGNORED
-        self._log_determinant = factor.log_determinant() - np.log(ridges[~self._used]).sum()
-        centred = points.targets()
-        centred[: len(points)] -= np.median(points.y)
+        self._used = points.fitted
+        self._log_determinant = factor.log_determinant(self._used)
+        centred = replace(points, y=points.y - np.median(points.y)).targets()
         self._whitened = factor.whiten(centred)
         self._columns = factor.inverse_factor()
         for row, entries in enumerate(self._columns, 1):

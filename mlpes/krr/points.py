@@ -13,6 +13,8 @@ class Points:
 
     `slopes[i, a]` is the derivative of y along `tangents[i, a]` (D,); a point without slopes has NaN there.
     `noise` (n,) multiplies each point's ridge. The linear system's rows are all values, then the slopes.
+    Without `fit_values`, the rows of the values are masked: they keep their places, but have no target and
+    no coupling to the slopes, so that their coefficients are exactly zero.
     """
 
     x: np.ndarray
@@ -20,6 +22,7 @@ class Points:
     tangents: np.ndarray | None = None
     slopes: np.ndarray | None = None
     noise: np.ndarray | None = None
+    fit_values: bool = True
 
     def __len__(self) -> int:
         return len(self.x)
@@ -46,8 +49,13 @@ class Points:
     def rows(self) -> int:
         return len(self) + self.known_slopes.size
 
+    @property
+    def fitted(self) -> np.ndarray:
+        """(rows,): whether each row takes part in the fit."""
+        return np.repeat([self.fit_values, True], [len(self), self.known_slopes.size])
+
     def targets(self) -> np.ndarray:
-        return np.concatenate([self.y, self.known_slopes.ravel()])
+        return np.concatenate([self.y, self.known_slopes.ravel()]) * self.fitted
 
     def per_row(self, of_points: np.ndarray) -> np.ndarray:
         """Repeat one number per point over the rows that belong to it."""

@@ -6,7 +6,6 @@ With A = K + ridges = L L^T, the covariance of the errors at x and z is k(x, z) 
 
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import replace
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from mlpes.krr.cholesky import Cholesky
 from mlpes.krr.layer import Fit, KernelRidge, fit_stably
 from mlpes.krr.matrices import cross_matrix, remoteness
 from mlpes.krr.points import Points
-from mlpes.krr.system import IGNORED, cross_rows
+from mlpes.krr.system import cross_rows
 from mlpes.krr.validation import groups_among
 from mlpes.runtime.errors import FitError
 from mlpes.runtime.threads import run_blas_chunks
@@ -47,21 +46,20 @@ class Posterior:
         self._floor = _LEAST_RIDGE * float(
             np.mean(sum(t.own_values(points.x[:100]) for t in estimator.terms))
         )
-        if errors is None and not groups and min(estimator.ridge, estimator.slope_ridge) < self._floor:
+        if errors is None and not groups and min(estimator.main_ridge, estimator.slope_ridge) < self._floor:
             errors = np.full(len(points), np.nan)
             errors[kept] = fit_stably(estimator, points[kept]).leave_one_out().errors
-        ridge, slope_ridge = max(estimator.ridge, self._floor), max(estimator.slope_ridge, self._floor)
-        fit = fit_stably(replace(estimator, ridge=ridge, slope_ridge=slope_ridge), points[kept])
+        fit = fit_stably(estimator.with_ridges_from(self._floor), points[kept])
         if not isinstance(fit.system.factor, Cholesky):
             raise FitError("this kernel is not positive definite, so it defines no uncertainties")
         self._terms, self._points = estimator.terms, fit.system.points
         self._factor = deepcopy(fit.system.factor)  # its inverse, which leaving out makes, is too inexact
         self._anchor = None
-        if estimator.ridge == IGNORED:
+        if estimator.ridge is None:
             # Slopes leave the constant open, so only differences from the training points' mean are known.
             own = cross_matrix(self._terms, self._points.x, self._points.x).mean()
             self._anchor = own, self._whitened(self._points.x).mean(0)
-        used = fit.system.ridges < 1e-10 * IGNORED
+        used = self._points.fitted
         surprises = self._factor.whiten(fit.estimator.centred(self._points)[1])[used]
         if self._anchor is None or points.y.any():
             self.held_out = self._hold_out(fit, points, errors, groups)
@@ -69,7 +67,7 @@ class Posterior:
             # No value is known to hold out. The later slopes, each foreseen from those before, set the scale.
             variances, last = self._variances(self._points.x), np.resize(surprises[::-1], len(kept))
             self.held_out = HeldOut(kept, last * np.sqrt(np.maximum(variances, 0) + self._floor), variances)
-        nuggets = points.ridges(fit.estimator.ridge if self._anchor is None else self._floor, 0.0)[
+        nuggets = points.ridges(fit.estimator.main_ridge if self._anchor is None else self._floor, 0.0)[
             : len(points)
         ]
         self._calibration = Calibration(

@@ -16,7 +16,6 @@ from mlpes.krr.layer import KernelRidge
 from mlpes.krr.matrices import distance_matrix
 from mlpes.krr.points import Points
 from mlpes.krr.settings import Axis, Grid, Settings
-from mlpes.krr.system import IGNORED
 from mlpes.krr.term import Term
 from mlpes.krr.validation import Splits, error_size, held_out_errors, in_farthest_point_order, random_folds
 from mlpes.runtime.errors import FitError, InputError
@@ -63,7 +62,7 @@ class SearchSpace:
         kernel = Kernel(self.name, sigma, given.nn, c, given.degree, given.period, given.sigmap)
         slope_ridge = ridge if given.gradient_ridge is None else given.gradient_ridge
         term = Term.plain(kernel, self.width, self.columns)
-        return KernelRidge([term], IGNORED if self.values_ignored else ridge, slope_ridge, given.prior or 0.0)
+        return KernelRidge([term], None if self.values_ignored else ridge, slope_ridge, given.prior or 0.0)
 
 
 def search(

@@ -9,7 +9,7 @@ import numpy as np
 
 from mlpes.krr.layer import Fit, KernelRidge, Layer, fit_stably
 from mlpes.krr.points import Points
-from mlpes.krr.system import IGNORED, exact_limit
+from mlpes.krr.system import exact_limit
 from mlpes.krr.validation import error_size, random_folds
 
 _FOLDS = 5
@@ -33,7 +33,7 @@ class Stack:
             self._exact = fit_stably(estimator, self.remainder)
             self._append(self._exact.layer, self._exact.remainder)
             if ridge_was_given and self._exact.estimator is not estimator:
-                asked, used = (_shown_ridge(one) for one in (estimator, self._exact.estimator))
+                asked, used = estimator.main_ridge, self._exact.estimator.main_ridge
                 message = f"the kernel matrix is singular with lambda = {asked:g}, so {used:g} was used"
                 warnings.warn(message, stacklevel=2)
             return
@@ -83,16 +83,12 @@ class Stack:
         report: dict[str, Any] = {"kernel": kernel.name}
         if kernel.name != "linear":
             report |= {"c": kernel.c} if kernel.name == "polynomial" else {"sigma": kernel.sigma}
-        report |= {"lambda": _shown_ridge(layer.estimator), "prior": layer.prior}
+        report |= {"lambda": layer.estimator.main_ridge, "prior": layer.prior}
         if len(remainder.sloped):
             report["gradient_lambda"] = layer.slope_ridge
         self.layers.append(layer)
         self.reports.append({**report, "training_rmse": error_size(remainder.y)})
         self.remainder = remainder
-
-
-def _shown_ridge(estimator: KernelRidge) -> float:
-    return estimator.slope_ridge if estimator.ridge == IGNORED else estimator.ridge
 
 
 def held_out_remainder(

@@ -17,7 +17,6 @@ from mlpes.runtime.errors import InputError
 from mlpes.runtime.memory import require_memory, usable_bytes
 
 MOST_EXACT_ROWS, MOST_ROWS = 50_000, 2_000_000
-IGNORED = 1e30  # a ridge that takes its rows out of the fit
 _SPOT_ROWS_AT_ONCE = 400
 _LARGEST_ROUNDING = 1e-3  # share of the targets' spread that rounding errors in predictions may reach
 
@@ -26,7 +25,8 @@ _LARGEST_ROUNDING = 1e-3  # share of the targets' spread that rounding errors in
 class LeftOut:
     """Errors (estimate - label) and variances at `points`, each from a fit without it or without its group.
 
-    `slope_errors` has a row for each of them that has slopes.
+    `slope_errors` has a row for each of them that has slopes. Where values are masked, `errors` are the
+    changes from the whole fit's estimates, and `variances` mean nothing.
     """
 
     points: np.ndarray
@@ -46,7 +46,7 @@ def require_room(rows: int) -> None:
 
 
 def cross_rows(terms: Sequence[Term], points: Points, others: Points) -> np.ndarray:
-    """The kernel matrix between all rows of two sets."""
+    """The kernel matrix between all rows of two sets, with zeros for the masked values of `others`."""
     matrix = zeros(points.rows, others.rows)
     for term in terms:
         add_term(term, points.x, others.x, matrix, lower=False)
@@ -56,6 +56,8 @@ def cross_rows(terms: Sequence[Term], points: Points, others: Points) -> np.ndar
             add_slope_rows(
                 term, others, Points(points.x, points.y), matrix[: len(points), len(others) :].T, lower=False
             )
+    if not others.fit_values:
+        matrix[:, : len(others)] = 0.0
     return matrix
 
 
@@ -66,6 +68,8 @@ def kernel_triangle(terms: Sequence[Term], points: Points) -> np.ndarray:
         add_term(term, points.x, points.x, matrix, lower=True)
         if len(points.sloped):
             add_slope_rows(term, points, points, matrix[len(points) :], lower=True)
+    if not points.fit_values:
+        matrix[len(points) :, : len(points)] = 0.0
     return matrix
 
 
@@ -97,7 +101,9 @@ class System:
     def solve(self, targets: np.ndarray) -> np.ndarray:
         """The coefficients, unless they are so large that their sum would be mostly rounding error."""
         coefficients = self.factor.solve(targets)
-        values = targets[: len(self.points)]
+        values = (
+            targets[: len(self.points)] if self.points.fit_values else self.points.y - self.points.y.mean()
+        )
         spread = max(
             np.ptp(values), 1e-6 * np.abs(values).max(), np.abs(self.points.known_slopes).max(initial=0)
         )
@@ -115,13 +121,14 @@ class System:
 
     def leave_one_out(self, coefficients: np.ndarray) -> LeftOut:
         """A point leaves with its slopes and its repeats. This spends the factor, so solve first."""
-        n, variances = len(self.points), 1 / self.factor.inverse_diagonal()
-        errors = -coefficients * variances
-        owners = self._owners()
+        influence = self._influence()
+        errors, variances = leave_one_out(self.factor, coefficients)
+        n, owners = len(self.points), self._owners()
         shared = np.flatnonzero(np.bincount(owners)[owners] > 1)
         for rows in _by_owner(shared, owners[shared]):
             covariance = _covariance(self.factor.inverse_block(rows))
-            errors[rows], variances[rows] = -covariance @ coefficients[rows], covariance.diagonal()
+            errors[rows] = _with_masked_values(-covariance @ coefficients[rows], rows, influence)
+            variances[rows] = covariance.diagonal()
         slope_errors = errors[n:].reshape(self.points.known_slopes.shape)
         return LeftOut(np.arange(n), errors[:n], variances[:n], slope_errors)
 
@@ -132,11 +139,13 @@ class System:
         """
         if not groups:
             return self.leave_one_out(coefficients)
+        influence = self._influence()
         n, owners, inverse, parts = len(self.points), self._owners(), self.factor.inverse(), []
         for group in groups:
             rows = np.flatnonzero(np.isin(owners, owners[group]))
             covariance = _covariance(inverse[np.ix_(rows, rows)])
-            parts.append([rows, -covariance @ coefficients[rows], covariance.diagonal()])
+            errors = _with_masked_values(-covariance @ coefficients[rows], rows, influence)
+            parts.append([rows, errors, covariance.diagonal()])
         rows, errors, variances = (np.concatenate(part) for part in zip(*parts))
         slope_errors = errors[rows >= n].reshape(-1, max(1, self.points.known_slopes.shape[1]))
         return LeftOut(rows[rows < n], errors[rows < n], variances[rows < n], slope_errors)
@@ -147,6 +156,7 @@ class System:
         if isinstance(self.factor, Indefinite):
             errors[chosen] = self.leave_one_out(coefficients).errors[chosen]
             return errors[: len(self.points)]
+        influence = self._influence()
         batches = -(-len(chosen) * self.points.rows // (_SPOT_ROWS_AT_ONCE * len(self.points)))
         for batch in np.array_split(np.unique(owners[chosen]), batches):
             rows = np.flatnonzero(np.isin(owners, batch))
@@ -155,17 +165,46 @@ class System:
             columns = self.factor.whiten(units, overwrite=True)
             for places in _by_owner(np.arange(len(rows)), owners[rows]):
                 own = columns[:, places]
-                errors[rows[places]] = -_covariance(own.T @ own) @ coefficients[rows[places]]
+                found = -_covariance(own.T @ own) @ coefficients[rows[places]]
+                errors[rows[places]] = _with_masked_values(found, rows[places], influence)
         return errors[: len(self.points)]
+
+    def _influence(self) -> np.ndarray | None:
+        """(rows, n): how the estimate of each masked value changes with each target; None if none is."""
+        points = self.points
+        if points.fit_values:
+            return None
+        return self.factor.solve(cross_rows(self.terms, Points(points.x, points.y), points).T)
 
     def _owners(self) -> np.ndarray:
         """For each row, the first point that must leave with it."""
         return self.points.per_row(repeat_labels(self.points.x, self.terms[0].columns))
 
 
+def _with_masked_values(errors: np.ndarray, rows: np.ndarray, influence: np.ndarray | None) -> np.ndarray:
+    """Complete the errors of `rows` that left together with the changes in their masked values' estimates.
+
+    A fit without some rows is the fit in which their targets have moved by their held-out errors.
+    """
+    if influence is not None:
+        values = rows < influence.shape[1]
+        errors[values] = errors @ influence[np.ix_(rows, rows[values])]
+    return errors
+
+
 def _by_owner(rows: np.ndarray, owners: np.ndarray) -> list[np.ndarray]:
     order = np.argsort(owners, kind="stable")
     return np.split(rows[order], 1 + np.flatnonzero(np.diff(owners[order]))) if len(rows) else []
+
+
+def leave_one_out(factor: Cholesky | Indefinite, coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's error (estimate - target) and variance in the fit without it. This spends the factor.
+
+    With A coefficients = targets, the variance is 1 / inv(A)[i, i] and the error -coefficients[i] times that
+    (Rasmussen and Williams, Gaussian Processes for Machine Learning, 2006, eq. 5.12).
+    """
+    variances = 1 / factor.inverse_diagonal()
+    return -coefficients * variances, variances
 
 
 def _covariance(inverse_block: np.ndarray) -> np.ndarray:

@@ -14,7 +14,6 @@ from mlpes.krr.layer import KernelRidge, fit_stably
 from mlpes.krr.points import Points
 from mlpes.krr.regression import Regression
 from mlpes.krr.stack import Stack
-from mlpes.krr.system import IGNORED
 from mlpes.krr.validation import error_size
 from mlpes.runtime.errors import InputError
 from mlpes.surface.coverage import Coverage
@@ -92,7 +91,7 @@ def _estimators(chosen: Hyperparameters, problem: Problem) -> list[KernelRidge]:
         candidates = [
             KernelRidge(
                 [replace(chosen, scales=narrowing * chosen.scales).term],
-                IGNORED if problem.values_ignored else ridge,
+                None if problem.values_ignored else ridge,
                 ridge,
             )
             for narrowing, ridge in product((4.0, 16.0), (1e-6, 1e-2))

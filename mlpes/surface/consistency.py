@@ -5,7 +5,6 @@ import numpy as np
 from mlpes.descriptors.classic import classic_descriptor
 from mlpes.krr.kernels import Kernel
 from mlpes.krr.layer import KernelRidge, fit_stably
-from mlpes.krr.system import IGNORED
 from mlpes.krr.term import Term
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.units import gradient_conversion
@@ -37,7 +36,7 @@ def require_consistent_gradients(numbers: np.ndarray, examples: Examples, data: 
         if not extent or not np.ptp(points.y):
             return
         term = Term.plain(Kernel("matern", 2 * extent, 3), points.x.shape[1])
-        left = fit_stably(KernelRidge([term], IGNORED, 1e-9 / extent**2), points).remainder.y
+        left = fit_stably(KernelRidge([term], None, 1e-9 / extent**2), points).remainder.y
     labels = points.y - points.y.mean()
     integrated = labels - left
     if not np.ptp(integrated) > 1e-9 * np.ptp(labels):

@@ -14,7 +14,6 @@ from mlpes.descriptors.descriptor import Descriptor
 from mlpes.krr.expansion import Expansion
 from mlpes.krr.layer import Layer
 from mlpes.krr.regression import Regression
-from mlpes.krr.system import IGNORED
 from mlpes.krr.term import Term
 from mlpes.molecules.bonds import pair_distances
 from mlpes.molecules.elements import SYMBOLS
@@ -97,14 +96,14 @@ def _level(stored: Stored, descriptor: Descriptor, xyz: np.ndarray) -> TheoryLev
     learned = stored.gradient_weights is not None
     regression = _regression(stored, descriptor.jacobians(xyz) if learned else None)
     energies, gradients = regression.predict(stored.x), None
-    if stored.ridge != IGNORED:
+    if stored.ridge is not None:
         energies += stored.ridge * stored.weights
     if stored.gradient_weights is not None and stored.has_gradient is not None:
         gradients = descriptor.pull_back(xyz, regression.gradients(stored.x))
         gradients += stored.slope_ridge * stored.gradient_weights.reshape(xyz.shape)
         gradients[~stored.has_gradient] = np.nan
     return TheoryLevel(
-        descriptor, regression, Examples(xyz, energies, gradients, has_energies=stored.ridge != IGNORED)
+        descriptor, regression, Examples(xyz, energies, gradients, has_energies=stored.ridge is not None)
     )
 
 

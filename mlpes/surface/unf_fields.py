@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from mlpes.krr.kernels import Kernel
-from mlpes.krr.system import IGNORED
 from mlpes.runtime.errors import InputError
 
 _GRADIENTS_FOLLOW = -9
@@ -60,7 +59,7 @@ class Stored:
     x: np.ndarray = field(init=False)
     prior: float = 0.0
     kernel: Kernel = field(init=False)
-    ridge: float = 0.0
+    ridge: float | None = 0.0
     slope_ridge: float = 0.0
     weights: np.ndarray = field(init=False)
     gradient_weights: np.ndarray | None = None
@@ -159,6 +158,6 @@ def _parse_gradients(stream: _Stream, stored: Stored) -> None:
     if count != len(stored.x) or values not in (0, count) or slopes != 3 * atoms * stored.has_gradient.sum():
         raise InputError(f"this MLatom model is damaged, or lacks the gradients of some atoms; {RETRAIN}")
     stored.weights = stream.array("<f8", values) if values else np.zeros(count)
-    stored.ridge = stored.ridge if values else IGNORED
+    stored.ridge = stored.ridge if values else None
     stored.gradient_weights = np.zeros((count, 3 * atoms))
     stored.gradient_weights[stored.has_gradient] = stream.array("<f8", slopes // (3 * atoms), 3 * atoms)

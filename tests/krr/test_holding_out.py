@@ -1,11 +1,14 @@
 """Closed forms for fits without some points, against really refitting."""
 
+from dataclasses import replace
+
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from mlpes.krr.kernels import Kernel
-from mlpes.krr.layer import KernelRidge, fit_layer
+from mlpes.krr.layer import KernelRidge, Layer, fit_layer
 from mlpes.krr.outliers import Pursuit
 from mlpes.krr.points import Points
 from mlpes.krr.term import Term
@@ -37,6 +40,33 @@ def test_groups_are_left_out_as_by_refitting(seed, with_slopes):
         np.testing.assert_allclose(
             -found.slope_errors, np.vstack([part.slopes for part in expected]), atol=1e-7
         )
+
+
+def test_values_that_are_not_fitted_change_nothing_but_the_constant():
+    points, estimator = waves(0, with_slopes=True), replace(ESTIMATOR, ridge=None)
+    wild = replace(points, y=1e20 * np.cos(np.arange(31)))
+    fit = fit_layer(estimator, points)
+    np.testing.assert_array_equal(fit_layer(estimator, wild).coefficients, fit.coefficients)
+    assert not fit.coefficients[:31].any()
+    np.testing.assert_allclose(fit.layer.left_of(points).y, 0, atol=0.01 * np.ptp(points.y))
+    assert fit.layer.to_content()["ridge"] == 1e30  # as in stored models
+    assert Layer.from_content(fit.layer.to_content()).ridge is None
+
+
+@pytest.mark.parametrize("how", ["singly", "in groups", "by a spot check"])
+def test_a_fit_to_slopes_alone_is_held_out_as_by_refitting(how):
+    points, estimator = waves(1, with_slopes=True), replace(ESTIMATOR, ridge=None)
+    points.slopes[4] = np.nan
+    groups = [np.arange(8), np.arange(5, 20, 2)] if how == "in groups" else list(np.arange(31)[:, None])
+    fit, expected = fit_layer(estimator, points), []
+    for group in groups:
+        layer = fit_layer(estimator, points[np.delete(np.arange(31), group)]).layer
+        expected += list(-replace(layer, prior=0.0).left_of(points[group]).y)
+    if how == "by a spot check":
+        found = fit.spot_check(np.arange(31))
+    else:
+        found = fit.leave_out(groups if how == "in groups" else ()).errors
+    np.testing.assert_allclose(found, expected - np.mean(expected), atol=1e-7)
 
 
 @given(st.integers(0, 1000), st.booleans())

@@ -132,9 +132,9 @@ def test_a_searched_second_layer_finds_detail_that_the_first_leaves():
     assert second < 0.5 * first
 
 
-@pytest.mark.parametrize("slopes", [False, True])
-def test_the_likelihoods_derivatives_equal_differences(slopes):
-    points = wave(25, slopes=slopes)
+@pytest.mark.parametrize(("values", "slopes"), [(True, False), (True, True), (False, True)])
+def test_the_likelihoods_derivatives_equal_differences(values, slopes):
+    points = replace(wave(25, slopes=slopes), fit_values=values)
     ridges, stretch = points.ridges(1e-3, 1e-2), np.array([0.3, 0.3, -0.7])
 
     def value(scale=0.0, amplitude=0.0, ridge=0.0):

@@ -87,8 +87,8 @@ class _Objective:
     def __call__(self, offsets: np.ndarray) -> tuple[float, np.ndarray]:
         chosen = self.unpack(offsets)
         estimator, noise = self.problem.estimator(chosen), self.problem.noise(chosen.growth)[self.rows]
-        points = replace(self.points(chosen.shapes), noise=noise)
-        ridges = points.ridges(estimator.ridge, estimator.slope_ridge)
+        points = estimator.masked(replace(self.points(chosen.shapes), noise=noise))
+        ridges = estimator.ridges(points)
         try:
             with blas_for(points.rows):
                 value, (through,), by_ridges = negative_log_likelihood(estimator.terms, points, ridges)

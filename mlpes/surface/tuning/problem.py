@@ -14,7 +14,6 @@ from mlpes.krr.kernels import Kernel
 from mlpes.krr.layer import KernelRidge
 from mlpes.krr.outliers import very_high
 from mlpes.krr.repeats import repeat_labels
-from mlpes.krr.system import IGNORED
 from mlpes.krr.term import Term
 from mlpes.krr.validation import in_farthest_point_order
 from mlpes.molecules.units import conversion
@@ -144,7 +143,7 @@ class Problem:
             ridge = slope_ridge = given.ridge
         return KernelRidge(
             [chosen.term],
-            IGNORED if self.values_ignored else ridge,
+            None if self.values_ignored else ridge,
             slope_ridge if given.gradient_ridge is None else given.gradient_ridge,
             self._mean if given.prior in (None, "mean") else given.prior,  # type: ignore[arg-type]
         )

@@ -72,7 +72,7 @@ def screen(chosen: Hyperparameters, problem: Problem, most_rows: int, bar: float
         points, high = replace(examples, noise=noise)[part].points(chosen.descriptor), problem.very_high[part]
         verdict = _verdict(estimator, points, np.flatnonzero(high), bar or _LIKELY, problem.wavenumber)
         found = verdict.residuals
-        deviations[part] = np.where(problem.values_ignored, 0.0, found.deviations)
+        deviations[part] = found.deviations
         scores[part], ratios[part[verdict.aside]] = found.scores / (verdict.amplitude or 1.0), verdict.ratios
         of_values[part] = np.abs(deviations[part]) / np.sqrt(found.variances) / (found.scores + 1e-300)
         amplitudes.append(verdict.amplitude)
@@ -84,7 +84,7 @@ def screen(chosen: Hyperparameters, problem: Problem, most_rows: int, bar: float
         row: "energy" if of_values[row] > _BY_ENERGY else "gradient" for row in wrong.tolist()
     }
     amplitude = float(np.median(amplitudes)) if amplitudes else 0.0
-    if not problem.values_ignored:
+    if estimator.ridge is not None:
         _judge_repeats(problem, deviations, reasons, amplitude * np.sqrt(estimator.ridge * noise))
     if list(reasons.values()).count("repeat") > len(noise) / 2:
         raise InputError("most points repeat a geometry with another energy; are these the right geometries?")

@@ -28,7 +28,7 @@ def softened_noise(chosen: Hyperparameters, problem: Problem, screening: Screeni
         return noise
     estimator = problem.estimator(chosen)
     whole = np.zeros(len(noise))
-    whole[walls] = (screening.deviations[walls] / screening.amplitude) ** 2 / max(estimator.ridge, 1e-16)
+    whole[walls] = (screening.deviations[walls] / screening.amplitude) ** 2 / max(estimator.main_ridge, 1e-16)
     errors = [error_of_the_well(chosen, problem, noise + share**2 * whole) for share in _SHARES]
     share = next(share for share, error in zip(_SHARES, errors) if error <= _AS_GOOD * min(errors))
     return noise + share**2 * whole
