@@ -170,11 +170,15 @@ class System:
         return errors[: len(self.points)]
 
     def _influence(self) -> np.ndarray | None:
-        """(rows, n): how the estimate of each masked value changes with each target; None if none is."""
+        """(rows, n): how the estimate of each masked value changes with each target; None if none is masked.
+
+        Every fit takes its constant from the mean of the values, so a change that all share does not count.
+        """
         points = self.points
         if points.fit_values:
             return None
-        return self.factor.solve(cross_rows(self.terms, Points(points.x, points.y), points).T)
+        kernels = cross_rows(self.terms, Points(points.x, points.y), points)
+        return self.factor.solve((kernels - kernels.mean(axis=0)).T)
 
     def _owners(self) -> np.ndarray:
         """For each row, the first point that must leave with it."""

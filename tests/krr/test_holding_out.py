@@ -61,7 +61,8 @@ def test_a_fit_to_slopes_alone_is_held_out_as_by_refitting(how):
     fit, expected = fit_layer(estimator, points), []
     for group in groups:
         layer = fit_layer(estimator, points[np.delete(np.arange(31), group)]).layer
-        expected += list(-replace(layer, prior=0.0).left_of(points[group]).y)
+        errors = -layer.left_of(points).y
+        expected += list(errors[group] - errors.mean())
     if how == "by a spot check":
         found = fit.spot_check(np.arange(31))
     else:

@@ -128,9 +128,10 @@ def test_cuts_do_not_determine_a_coupling():
     assert np.mean(errors < 1.96 * model.uncertainties(new)) > 0.85
 
 
-def test_a_model_of_gradients_alone_has_errors_of_its_own_size():
+@pytest.mark.parametrize("has_energies", [False, True])
+def test_a_model_of_gradients_alone_has_errors_of_its_own_size(has_energies):
     data, new = toy_data("formaldehyde", 8, gradients=True), toy_data("formaldehyde", 200, 1)
-    model = mlpes.fit(replace(data, energies=None))
+    model = mlpes.fit(data if has_energies else replace(data, energies=None), learn="gradients")
     offset = np.mean(model.energies(data.xyz) - data.energies)
     ratios = np.abs(model.energies(new.xyz) - offset - new.energies) / model.uncertainties(new.xyz)
     assert np.mean(ratios < 1.96) > 0.85
