@@ -131,7 +131,7 @@ def _search_layer(space: SearchSpace, stack: Stack) -> tuple[KernelRidge, float 
     settings, points = space.settings, stack.points
     if not stack.layers or settings.grid is not None:
         return search(space, stack.remainder)
-    splits = choose_splits(space, points) or random_folds(len(points), min(5, len(points)), settings.seed)
+    splits = choose_splits(space, points) or random_folds(points, min(5, len(points)), settings.seed)
     share, random = min(1.0, MOST_SEARCHED_ROWS / points.rows), np.random.default_rng(settings.seed)
     fitted, held = (np.sort(random.permutation(part)[: math.ceil(share * len(part))]) for part in splits[0])
     unseen = held_out_remainder([layer.estimator for layer in stack.layers], points, fitted, held)

@@ -17,7 +17,14 @@ from mlpes.krr.matrices import distance_matrix
 from mlpes.krr.points import Points
 from mlpes.krr.settings import Axis, Grid, Settings
 from mlpes.krr.term import Term
-from mlpes.krr.validation import Splits, error_size, held_out_errors, in_farthest_point_order, random_folds
+from mlpes.krr.validation import (
+    Splits,
+    error_size,
+    held_out_errors,
+    in_farthest_point_order,
+    random_folds,
+    shuffled_points,
+)
 from mlpes.runtime.errors import FitError, InputError
 from mlpes.runtime.progress import progress
 from mlpes.runtime.threads import blas_for
@@ -100,7 +107,7 @@ def choose_splits(space: SearchSpace, points: Points) -> Splits | None:
     """
     validation, count = space.settings.validation, len(points)
     if isinstance(validation, int):
-        return random_folds(count, validation, space.settings.seed)
+        return random_folds(points, validation, space.settings.seed)
     if validation is None and in_farthest_point_order(space.estimator().terms[0].first_view(points.x[:500])):
         return [(np.arange(count * 4 // 5), np.arange(count * 4 // 5, count))]
     return None if isinstance(validation, str) else validation
@@ -160,7 +167,7 @@ def _nested_grids(space: SearchSpace, grid: Grid, loss: Loss) -> Place:
 
 def _climb(space: SearchSpace, points: Points, advance: Callable[[], None]) -> tuple[Place, Loss]:
     """Scan the whole plane on a small subset, then follow the optimum as the subset grows."""
-    order = np.random.default_rng(space.settings.seed).permutation(len(points))
+    order = shuffled_points(points, space.settings.seed)
     splits, place, trusted = choose_splits(space, points), (0.0, 0.0), False
     for rows in _STAGES:
         count = len(points) if points.rows < 1.5 * rows else max(8, rows * len(points) // points.rows)

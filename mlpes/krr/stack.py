@@ -74,7 +74,7 @@ class Stack:
         # Later layers learn from every earlier label, so leaving a point out means refitting them all.
         self.release()
         errors, estimators = np.full(count, np.nan), [layer.estimator for layer in self.layers]
-        for fitted, held in random_folds(count, min(_FOLDS, count), seed)[: 1 if spot_check else None]:
+        for fitted, held in random_folds(self.points, min(_FOLDS, count), seed)[: 1 if spot_check else None]:
             errors[held] = -held_out_remainder(estimators, self.points, fitted, held).y[held]
         return errors
 

@@ -13,12 +13,22 @@ Splits = Sequence[tuple[np.ndarray, np.ndarray]]
 LARGEST_GROUP = 0.66  # share of the points that may be held out at once; the rest must still teach something
 
 
-def random_folds(count: int, folds: int, seed: int) -> Splits:
-    """(fitted, held out) indices for each fold."""
-    if not 2 <= folds <= count:
-        raise InputError(f"{count} points make from 2 to {count} folds, not {folds}")
-    order = np.random.default_rng(seed).permutation(count)
-    return [(np.setdiff1d(order, held), held) for held in np.array_split(order, folds)]
+def shuffled(keys: Sequence[np.ndarray], seed: int) -> np.ndarray:
+    """Indices that put rows in a random order which depends on their `keys` (each (n,)), not their places."""
+    return np.random.default_rng(seed).permutation(np.lexsort(keys[::-1]))
+
+
+def shuffled_points(points: Points, seed: int) -> np.ndarray:
+    """As `shuffled`, by the features and then the values."""
+    return shuffled([*points.x.T, points.y], seed)
+
+
+def random_folds(points: Points, folds: int, seed: int) -> Splits:
+    """(fitted, held out) indices for each fold, of the same points in whatever order they come."""
+    if not 2 <= folds <= len(points):
+        raise InputError(f"{len(points)} points make from 2 to {len(points)} folds, not {folds}")
+    order = shuffled_points(points, seed)
+    return [(order[~np.isin(order, held)], held) for held in np.array_split(order, folds)]
 
 
 def groups_among(groups: Sequence[np.ndarray], rows: np.ndarray) -> list[np.ndarray]:

@@ -8,8 +8,6 @@ import numpy as np
 
 from mlpes.descriptors.cartesian import CartesianWriter
 from mlpes.descriptors.descriptor import Descriptor
-from mlpes.descriptors.valence import Valence
-from mlpes.geometry.exchanges import find_symmetry
 from mlpes.krr.layer import KernelRidge, fit_stably
 from mlpes.krr.points import Points
 from mlpes.krr.regression import Regression
@@ -35,13 +33,12 @@ def fit_automatic(
     """The level, the permutations that leave it unchanged, and lines that describe it."""
     if replace(options, model=None).classic:
         raise InputError("the automatic model chooses its own descriptor, kernel and sigma; leave those out")
-    symmetry = find_symmetry(numbers, examples.xyz, permutations=options.permutations)
-    valence = Valence.of_bonds(symmetry.bonds, symmetry.permutations)
-    problem = Problem.of(numbers, examples, replace(options, permutations=symmetry.permutations), unit)
-    problem = replace(problem, groups=find_design(numbers, examples.xyz, symmetry.permutations).groups)
-    tuned = tune(problem.first_guess(valence), problem)
+    problem, symmetry = Problem.of(numbers, examples, options, unit)
+    design = find_design(numbers, examples.xyz, symmetry.permutations, symmetry.bonds)
+    tuned = tune(problem.first_guess(symmetry), problem.with_groups(design.groups))
     chosen, problem, suspects = tuned.chosen, tuned.problem, tuned.suspects
-    examples = replace(examples, noise=tuned.noise)[np.delete(np.arange(len(tuned.noise)), problem.suspects)]
+    learned = np.delete(np.arange(len(tuned.noise)), problem.suspects)
+    examples = replace(problem.examples, noise=tuned.noise)[learned]
     stack = Stack(examples.points(chosen.descriptor))
     for estimator in _estimators(chosen, problem):
         stack.add(estimator, ridge_was_given=options.ridge is not None)
@@ -64,7 +61,7 @@ def fit_automatic(
     kinds = Counter(kind for kind, _ in chosen.valence.features)
     described = ", ".join(f"{count} {kind}{'s' * (count > 1)}" for kind, count in kinds.items())
     summary = [symmetry.summary, f"Learned descriptor ({described}), Matern kernel of order {chosen.order}"]
-    return level, symmetry.permutations, summary
+    return level.reordered(problem.places), symmetry.permutations, summary
 
 
 def _estimators(chosen: Hyperparameters, problem: Problem) -> list[KernelRidge]:

@@ -12,7 +12,6 @@ from typing import Literal
 import numpy as np
 
 from mlpes.descriptors.classic import pair_columns
-from mlpes.geometry.exchanges import Symmetry, find_symmetry
 from mlpes.geometry.rigid import best_rotation
 from mlpes.krr.matrices import distance_matrix
 from mlpes.krr.neighbours import neighbour_distances
@@ -21,6 +20,7 @@ from mlpes.krr.validation import LARGEST_GROUP
 from mlpes.molecules.bonds import pair_distances, spread_sample
 from mlpes.molecules.elements import isotope_masses
 from mlpes.surface.internals import Internals
+from mlpes.surface.theory_level import Examples
 
 _SAME = 4e-4  # Angstrom or radians; what coordinates with four decimals leave of an exact value
 _APART = 10 * _SAME  # the least step of a grid
@@ -49,22 +49,26 @@ class Design:
     probes: np.ndarray | None = None
 
 
-def find_design(numbers: np.ndarray, xyz: np.ndarray, permutations: np.ndarray) -> Design:
-    """The design of geometries (n, atoms, 3), for a model that the `permutations` leave unchanged."""
+def find_design(numbers: np.ndarray, xyz: np.ndarray, permutations: np.ndarray, bonds: np.ndarray) -> Design:
+    """The design of geometries (n, atoms, 3), for a model that the `permutations` leave unchanged.
+
+    Their order counts in one case: where each is close to the one before, it is taken for the order in time.
+    That is data too, since successive frames can be correlated without lying along a visible line.
+    """
+    places = Examples(xyz, np.zeros(len(xyz))).canonical_order()
+    xyz = xyz[places]
     distances = pair_distances(xyz)
     distinct = first_copies(distances, pair_columns(list(combinations(range(len(numbers)), 2)), permutations))
     if len(numbers) == 2 or len(distinct) < 3 * _FEWEST_SHARING:
         return Design()
-    symmetry = find_symmetry(numbers, xyz, permutations=permutations)
-    internals = Internals.of(numbers, symmetry.bonds)
+    internals = Internals.of(numbers, bonds)
     values = np.hstack([internals.values(xyz), _principal_components(numbers, xyz)])
     shared = [_shared_values(column[distinct]) for column in values.T]
     if any(len(levels) > 1 for levels in shared):
-        return Design(
-            "grid", _planes(values, shared, internals, symmetry), _probes(xyz[distinct], symmetry.bonds)
-        )
-    stretches = _stretches(distances, distinct)
-    return Design("trajectory", stretches) if stretches else Design()
+        planes = [np.sort(places[plane]) for plane in _planes(values, shared, internals, permutations)]
+        return Design("grid", planes, _probes(xyz[distinct], bonds))
+    path = _path(distances, distinct, places)
+    return Design() if path is None else Design("trajectory", np.array_split(places[path], _STRETCHES))
 
 
 def _principal_components(numbers: np.ndarray, xyz: np.ndarray) -> np.ndarray:
@@ -92,7 +96,7 @@ def _shared_values(values: np.ndarray) -> np.ndarray:
 
 
 def _planes(
-    values: np.ndarray, shared: list[np.ndarray], internals: Internals, symmetry: Symmetry
+    values: np.ndarray, shared: list[np.ndarray], internals: Internals, permutations: np.ndarray
 ) -> list[np.ndarray]:
     """The points with each inner value of a coordinate or its symmetric images, and with two of them.
 
@@ -103,8 +107,8 @@ def _planes(
     planes: dict[bytes, tuple[np.ndarray, int, int]] = {}
     for column, levels in enumerate(shared):
         equivalent = {column}
-        if column < len(internals.tuples) and max(sites := internals.tuples[column]) < len(symmetry.bonds):
-            equivalent = {places.get(tuple(order[list(sites)]), column) for order in symmetry.permutations}
+        if column < len(internals.tuples) and max(sites := internals.tuples[column]) < permutations.shape[1]:
+            equivalent = {places.get(tuple(order[list(sites)]), column) for order in permutations}
         for place, level in enumerate(levels):
             members = (np.abs(values[:, list(equivalent)] - level) < 2 * _SAME).any(axis=1)
             if _FEWEST_SHARING <= members.sum() <= LARGEST_GROUP * len(values):
@@ -151,30 +155,33 @@ def _probes(xyz: np.ndarray, bonds: np.ndarray) -> np.ndarray:
     return probes
 
 
-def _stretches(distances: np.ndarray, distinct: np.ndarray) -> list[np.ndarray]:
-    """Consecutive parts of the path along which the points lie, in whatever order they came, if any."""
+def _path(distances: np.ndarray, distinct: np.ndarray, places: np.ndarray) -> np.ndarray | None:
+    """The points in the order of the path along which they lie, if any. They were given at `places`."""
     if len(distinct) < _FEWEST_FRAMES:
-        return []
+        return None
     x = np.log(distances)
     x = (x - x.mean(axis=0)) / np.maximum(x.std(axis=0), 0.02)
-    steps = np.linalg.norm(np.diff(x[distinct], axis=0), axis=1)
+    steps = np.linalg.norm(np.diff(x[distinct[np.argsort(places[distinct])]], axis=0), axis=1)
     if np.median(steps) < _SHORT_STEP * np.sqrt(2 * x.var(axis=0).sum()):
-        return np.array_split(np.arange(len(x)), _STRETCHES)
+        return np.argsort(places)
     some = spread_sample(distinct, _PROBES)
     second, fourth = (
         neighbour_distances(x[some], x[distinct], np.arange(x.shape[1])[None], k) for k in (3, 5)
     )
     if np.median(fourth / second) < _IN_LINE:
-        return []
+        return None
     nodes = x[spread_sample(distinct, _MOST_NODES)]
     ranks = np.argsort(_walk(distance_matrix("squared", nodes)))
     parts = np.array_split(x, 1 + len(x) // _MOST_NODES)
     nearest = np.concatenate([distance_matrix("squared", part, nodes).argmin(axis=1) for part in parts])
-    return np.array_split(np.argsort(ranks[nearest], kind="stable"), _STRETCHES)
+    return np.argsort(ranks[nearest], kind="stable")
 
 
 def _walk(distances: np.ndarray) -> list[int]:
-    """The order in which Prim's method joins points: each is the closest to those before it."""
+    """The order in which Prim's method joins points: each is the closest to those before it.
+
+    `spanning_tree` has the same tree for stacks of small matrices, but not this order, which follows a path.
+    """
     order, gaps = [0], distances[0].copy()
     free = np.arange(len(distances)) > 0
     while free.any():

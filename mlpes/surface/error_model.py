@@ -21,12 +21,13 @@ class ErrorModel:
     level: TheoryLevel
     numbers: np.ndarray
     permutations: np.ndarray
+    bonds: np.ndarray
 
     @cached_property
     def design(self) -> "Design":
         from mlpes.surface.design import find_design
 
-        return find_design(self.numbers, self.level.examples.xyz, self.permutations)
+        return find_design(self.numbers, self.level.examples.xyz, self.permutations, self.bonds)
 
     @property
     def has_posterior(self) -> bool:

@@ -47,7 +47,7 @@ def _fit(data: Dataset, options: FitOptions) -> Surface:
     if options.classic:
         # Screening takes longer than a small classic fit, so it waits for a hint or for `Surface.suspects`.
         if options.check_labels and not options.correction and looks_erratic(examples):
-            rough_suspects(numbers, examples, data.unit)
+            rough_suspects(numbers, examples, data.unit, check_shift=options.check_shift)
         level, permutations, summary = fit_classic(numbers, examples, options, _lowest(examples))
     else:
         from mlpes.surface.automatic import fit_automatic  # loads scipy's optimisers
@@ -95,7 +95,8 @@ def fit_delta(levels: Sequence[Dataset], options: FitOptions | None = None, **ke
     for number, (cheaper, level) in enumerate(pairwise(levels), 2):
         if options.check_labels:
             # A correction may be as erratic as noise, but the level's own labels may not.
-            rough_suspects(level.numbers, _examples(level, replace(options, learn="values"))[0], level.unit)
+            own = _examples(level, replace(options, learn="values"))[0]
+            rough_suspects(level.numbers, own, level.unit, check_shift=options.check_shift)
         chosen = replace(options if number == len(levels) else unsplit, correction=True, prior="mean")
         if options.classic:
             chosen = replace(

@@ -84,7 +84,16 @@ class Surface:
     @cached_property
     def error_models(self) -> list[ErrorModel]:
         """One for each level."""
-        return [ErrorModel(level, self.numbers, self.permutations) for level in self.levels]
+        return [ErrorModel(level, self.numbers, self.permutations, self._bonds) for level in self.levels]
+
+    @cached_property
+    def _bonds(self) -> np.ndarray:
+        """(atoms, atoms), as the automatic model found them; a model file does not hold them."""
+        from mlpes.geometry.exchanges import find_symmetry
+
+        examples = self.levels[0].examples
+        xyz = examples.xyz[examples.canonical_order()]
+        return find_symmetry(self.numbers, xyz, permutations=self.permutations).bonds
 
     @property
     def held_out_errors(self) -> np.ndarray | None:
@@ -110,7 +119,7 @@ class Surface:
         """The directions that the training data never moved; false if there are none."""
         from mlpes.surface.unmoved import Unmoved
 
-        return Unmoved.of(self.numbers, self.levels[0].examples.xyz, self.permutations)
+        return Unmoved.of(self.numbers, self.levels[0].examples.xyz, self.permutations, self._bonds)
 
     def without_guard(self) -> "Surface":
         """The same model without the wall that rises beyond its data."""

@@ -31,6 +31,7 @@ class FitOptions(Settings):
     learn: Literal["values", "gradients", "both"] | None = None
     correction: bool = False
     check_labels: bool = True
+    check_shift: bool = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

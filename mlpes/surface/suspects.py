@@ -1,7 +1,10 @@
 """Labels that the rest of the data contradicts."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal
+
+import numpy as np
 
 Reason = Literal["energy", "gradient", "repeat"]
 _MOST_NAMED = 10
@@ -27,6 +30,12 @@ class Suspect:
     def counted_from_one(self) -> dict[str, Any]:
         """The fields, as reports give them."""
         return {**vars(self), "index": self.index + 1, "level": self.level + 1}
+
+
+def renumbered(suspects: Sequence[Suspect], places: np.ndarray) -> list[Suspect]:
+    """The suspects of one level in ascending order, where point i has the index `places[i]`."""
+    moved = (replace(suspect, index=int(places[suspect.index])) for suspect in suspects)
+    return sorted(moved, key=lambda suspect: suspect.index)
 
 
 def describe_suspects(suspects: list[Suspect], set_aside: bool) -> str:

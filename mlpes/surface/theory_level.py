@@ -9,8 +9,9 @@ import numpy as np
 from mlpes.descriptors.descriptor import Descriptor
 from mlpes.krr.points import Points, own_directions
 from mlpes.krr.regression import Regression
+from mlpes.krr.validation import shuffled
 from mlpes.surface.guard import Guard
-from mlpes.surface.suspects import Suspect
+from mlpes.surface.suspects import Suspect, renumbered
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,16 @@ class Examples:
     def sloped(self) -> np.ndarray:
         """Whether each geometry has a gradient."""
         return np.zeros(len(self.xyz), bool) if self.gradients is None else ~np.isnan(self.gradients[:, 0, 0])
+
+    def canonical_order(self) -> np.ndarray:
+        """Indices that give the same random order, whichever order the examples came in.
+
+        The geometry's size decides first, so that other labels or orientations leave the order alone.
+        """
+        sizes = self.xyz.var(axis=1).sum(axis=1)
+        parts = [self.xyz, self.energies, self.noise, self.gradients]
+        ties = [key for part in parts if part is not None for key in part.reshape(len(sizes), -1).T]
+        return shuffled([sizes, *ties], seed=0)
 
     def points(self, descriptor: Descriptor) -> Points:
         x = descriptor.features(self.xyz)
@@ -94,6 +105,18 @@ class TheoryLevel:
         """Something known for each example, in the order of the data that was given, suspects and all."""
         places = [suspect.index - before for before, suspect in enumerate(self.suspects)]
         return np.insert(of_examples, places, of_suspects, axis=0) if places else of_examples
+
+    def reordered(self, places: np.ndarray) -> "TheoryLevel":
+        """The same function, as if point i of the given data had come at `places[i]`."""
+        aside = np.array([suspect.index for suspect in self.suspects], int)
+        rows, errors = np.argsort(np.delete(places, aside)), self.regression.held_out_errors
+        return replace(
+            self,
+            regression=replace(self.regression, held_out_errors=None if errors is None else errors[rows]),
+            examples=self.examples[rows],
+            suspects=renumbered(self.suspects, places),
+            suspect_xyz=None if self.suspect_xyz is None else self.suspect_xyz[np.argsort(places[aside])],
+        )
 
     def to_content(self) -> dict[str, Any]:
         return {

@@ -11,7 +11,6 @@ from itertools import combinations
 
 import numpy as np
 
-from mlpes.geometry.exchanges import find_symmetry
 from mlpes.molecules.bonds import pair_distances, spread_sample
 from mlpes.surface.internals import Internals
 
@@ -36,9 +35,11 @@ class Unmoved:
     names: list[str]
 
     @classmethod
-    def of(cls, numbers: np.ndarray, xyz: np.ndarray, permutations: np.ndarray) -> "Unmoved":
+    def of(
+        cls, numbers: np.ndarray, xyz: np.ndarray, permutations: np.ndarray, bonds: np.ndarray
+    ) -> "Unmoved":
         """For training geometries (n, atoms, 3), each of which stands for its permuted copies too."""
-        internals = Internals.of(numbers, find_symmetry(numbers, xyz, permutations=permutations).bonds)
+        internals = Internals.of(numbers, bonds)
         some = spread_sample(xyz, _MOST)
         some = np.concatenate([some[:, order] for order in spread_sample(permutations, 12)])
         q = internals.values(some)

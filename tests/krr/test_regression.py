@@ -222,3 +222,15 @@ def test_only_a_large_fit_that_allows_it_is_spot_checked(monkeypatch, layers, ex
 def test_a_set_beyond_every_limit_is_refused_at_once():
     with pytest.raises(InputError, match="at most 2,000,000"):
         regress(np.zeros((2_000_001, 1)), np.zeros(2_000_001), Settings())
+
+
+@pytest.mark.parametrize(("count", "validation"), [(400, None), (60, 4)])
+def test_the_search_draws_the_same_subsets_and_folds_in_any_order(count, validation):
+    points, order = wave(count), np.random.default_rng(1).permutation(count)
+    y = points.y + np.random.default_rng(0).normal(scale=0.02, size=count)
+    given, shuffled = (
+        regress(points.x[rows], y[rows], Settings(validation=validation)).reports[0]
+        for rows in (np.arange(count), order)
+    )
+    for name in ("sigma", "lambda", "validation_error"):
+        assert shuffled[name] == pytest.approx(given[name], rel=1e-6)

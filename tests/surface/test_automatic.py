@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -157,3 +158,30 @@ def test_balanced_samples_nest_extend_and_skip_symmetry_copies(ch3cl):
     assert min((ch3cl.energies[picks] < low).sum(), (ch3cl.energies[picks] > high).sum()) >= 10
     doubled = np.concatenate([xyz, xyz[:, [0, 1, 3, 4, 2]]])
     assert len(set(balanced(ch3cl.numbers, doubled, 200) % 1500)) == 200
+
+
+def product_grid():
+    stretches = np.array(list(product(np.linspace(0.88, 1.15, 5), repeat=3)))
+    xyz = np.array(SHAPES["water"][1], float) * np.ones((len(stretches), 1, 1))
+    angles = np.arctan2(0.76, 0.59) * stretches[:, 2]
+    for atom, side in (1, 1), (2, -1):
+        directions = np.column_stack([side * np.sin(angles), np.cos(angles)])
+        xyz[:, atom, :2] = 0.96 * stretches[:, atom - 1, None] * directions
+    return replace(toy_data("water", 1), xyz=xyz, energies=springs("water", xyz)[0] - 1)
+
+
+@pytest.mark.filterwarnings("ignore::mlpes.surface.suspects.SuspectLabels")
+@pytest.mark.parametrize("design", ["scattered", "grid"])
+def test_the_order_of_the_rows_changes_nothing_but_the_indices(design):
+    data, new = toy_data("water", 90) if design == "scattered" else product_grid(), toy_data("water", 50, 1)
+    wrong = np.sort(np.argsort(data.energies)[[10, 30]])
+    data.energies[wrong] += 0.01
+    order = np.random.default_rng(0).permutation(len(data))
+    given, shuffled = mlpes.fit(data), mlpes.fit(data[order])
+    assert shuffled.error_models[0].design.kind == design
+    assert shuffled.info["layers"] == given.info["layers"]
+    np.testing.assert_array_equal(shuffled.energies(new.xyz), given.energies(new.xyz))
+    assert set(wrong) <= {suspect.index for suspect in given.suspects}
+    assert {order[one.index] for one in shuffled.suspects} == {one.index for one in given.suspects}
+    np.testing.assert_array_equal(shuffled.training_xyz, data.xyz[order])
+    np.testing.assert_array_equal(shuffled.leave_one_out_errors, given.leave_one_out_errors[order])

@@ -21,6 +21,10 @@ from mlpes.surface.unmoved import Unmoved
 SWAP = np.array([[0, 1, 2], [0, 2, 1]])
 
 
+def design_of(xyz):
+    return find_design(NUMBERS, xyz, SWAP, find_symmetry(NUMBERS, xyz).bonds)
+
+
 def bent(first, second, angle):
     xyz = np.zeros((len(angle), 3, 3))
     xyz[:, 1, 0], xyz[:, 2, 0], xyz[:, 2, 1] = first, second * np.cos(angle), second * np.sin(angle)
@@ -41,18 +45,16 @@ def trajectory(count, start=0):
 @given(st.integers(0, 1000), st.integers(5, 8))
 def test_a_grid_is_known_in_any_order_and_orientation(seed, side):
     lengths, angles = np.linspace(0.8, 1.2, side), np.linspace(1.4, 2.3, side)
-    design = find_design(
-        NUMBERS, disguised(bent(*np.array(list(product(lengths, lengths, angles))).T), seed), SWAP
-    )
+    design = design_of(disguised(bent(*np.array(list(product(lengths, lengths, angles))).T), seed))
     assert design.kind == "grid"
     assert {side**2, 2 * side**2 - side} <= {len(group) for group in design.groups}
 
 
 def test_trajectories_and_scattered_points_are_told_apart():
-    assert find_design(NUMBERS, trajectory(200), SWAP).kind == "trajectory"
-    assert find_design(NUMBERS, disguised(trajectory(150), 0), SWAP).kind == "trajectory"
+    assert design_of(trajectory(200)).kind == "trajectory"
+    assert design_of(disguised(trajectory(150), 0)).kind == "trajectory"
     for count in (15, 100, 3000):
-        assert find_design(NUMBERS, water_geometries(count).round(4), SWAP).kind == "scattered"
+        assert design_of(water_geometries(count).round(4)).kind == "scattered"
 
 
 def test_the_reported_error_of_a_trajectory_is_that_of_its_continuation():
@@ -65,7 +67,8 @@ def test_the_reported_error_of_a_trajectory_is_that_of_its_continuation():
 
 
 def unmoved(numbers, xyz):
-    return Unmoved.of(np.array(numbers), xyz, find_symmetry(numbers, xyz).permutations)
+    symmetry = find_symmetry(numbers, xyz)
+    return Unmoved.of(np.array(numbers), xyz, symmetry.permutations, symmetry.bonds)
 
 
 @pytest.mark.parametrize("name", ["H2O", "C2H2", "NH3", "H2CO", "CH3Cl", "CH4", "C2H4", "C6H6", "CH3CH2OH"])

@@ -25,14 +25,15 @@ def refuse_shifted_labels(guess: Hyperparameters, problem: Problem) -> None:
 
     Along a grid or a trajectory, such labels are still nearly smooth, so no other test would notice.
     """
-    rows, energies = problem.candidates[:_SHIFT_POINTS], problem.examples.energies
-    if len(rows) < FEWEST or problem.values_ignored:
+    rows, as_given = problem.candidates[:_SHIFT_POINTS], problem.examples.energies[np.argsort(problem.places)]
+    if len(rows) < FEWEST or problem.values_ignored or not problem.options.check_shift:
         return
     x, errors = guess.descriptor.features(problem.examples.xyz[rows]), []
     with blas_for(len(rows)):
         for shift in (0, 1, -1):
             pursuit = Pursuit(
-                KernelRidge([guess.term], _SHIFT_RIDGE, 0.0), Points(x, np.roll(energies, shift)[rows])
+                KernelRidge([guess.term], _SHIFT_RIDGE, 0.0),
+                Points(x, np.roll(as_given, shift)[problem.places[rows]]),
             )
             found = pursuit.residuals(pursuit.candidates(most_wrong(len(rows)) // 2, rows[:0])[0])
             errors.append(np.median(np.abs(found.deviations)) / problem.wavenumber)

@@ -10,13 +10,15 @@ import numpy as np
 from mlpes.descriptors.classic import classic_descriptor
 from mlpes.descriptors.descriptor import Descriptor
 from mlpes.descriptors.valence import Valence
+from mlpes.geometry.exchanges import Symmetry, find_symmetry
 from mlpes.krr.kernels import Kernel
 from mlpes.krr.layer import KernelRidge
+from mlpes.krr.neighbours import neighbour_distances
 from mlpes.krr.outliers import very_high
 from mlpes.krr.repeats import repeat_labels
 from mlpes.krr.term import Term
-from mlpes.krr.validation import in_farthest_point_order
 from mlpes.molecules.units import conversion
+from mlpes.sampling.picking import Picker
 from mlpes.surface.options import FitOptions
 from mlpes.surface.theory_level import Examples
 
@@ -25,6 +27,10 @@ _FEWEST_POINTS = 30  # in a subset, however many rows each brings
 _TYPICAL_POINTS = 5000
 _TOLERABLE_ROUNDING = 1.5e-3  # cm-1; more would show in finite differences and exported code
 _ROUNDING_SHARE = 2e-8  # of the range of the energies, which is tolerated in any case
+_FEWEST_SPACED, _SPACING_PROBES = 500, 2000  # points
+# The first percentile of the distances to the nearest neighbour, over their median. Farthest-point samples of
+# public data sets have about 0.9, and random or balanced ones at most 0.7.
+_EVEN_SPACING = 0.85
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,34 +61,49 @@ class Hyperparameters:
 class Problem:
     """What is to be learned. `wavenumber` is 1 cm-1 in the labels' unit.
 
+    The `examples` are in their canonical order, so that no random subset depends on the order of a file, and
+    all indices count in that order. Example i was given at `places[i]`.
+
     `repeats` gives for each point the first with its geometry; only those are tuned on, since the others
-    would pass for perfect predictions. Nor are the `suspects` and the `walls` of a screening. Errors at
-    points before `first_judged` do not count, and `groups` of points are held out together.
+    would pass for perfect predictions. Nor are the `suspects` and the `walls` of a screening. Only errors at
+    the `judged` points count, and `groups` of points are held out together.
     """
 
     examples: Examples
+    places: np.ndarray
     options: FitOptions
     wavenumber: float
     repeats: np.ndarray
-    first_judged: int
+    judged: np.ndarray
     groups: Sequence[np.ndarray] = ()
     suspects: np.ndarray = field(default_factory=lambda: np.empty(0, int))
     walls: np.ndarray = field(default_factory=lambda: np.empty(0, int))
 
     @classmethod
-    def of(cls, numbers: np.ndarray, examples: Examples, options: FitOptions, unit: str) -> "Problem":
-        """`options` must hold the permutations."""
-        choices = FitOptions(descriptor="ID", invariant_kernel=True, permutations=options.permutations)
+    def of(
+        cls, numbers: np.ndarray, given: Examples, options: FitOptions, unit: str
+    ) -> tuple["Problem", Symmetry]:
+        """The problem of the `given` examples, and their symmetry, whose permutations join the options."""
+        places = given.canonical_order()
+        examples = given[places]
+        symmetry = find_symmetry(numbers, examples.xyz, permutations=options.permutations)
+        options = replace(options, permutations=symmetry.permutations)
+        choices = FitOptions(descriptor="ID", invariant_kernel=True, permutations=symmetry.permutations)
         inverse = classic_descriptor(numbers, choices, None)
         x = inverse.features(examples.xyz)
-        # A farthest-point list begins with isolated points, whose errors say nothing about the unchosen ones.
-        first_judged = len(x) // 2 if in_farthest_point_order(x[:500] / x.mean(0)) else 0
-        return cls(
-            examples, options, conversion("cm-1", unit), repeat_labels(x, inverse.columns), first_judged
-        )
+        repeats, judged = repeat_labels(x, inverse.columns), _representative(x / x.mean(axis=0))
+        return cls(examples, places, options, conversion("cm-1", unit), repeats, judged), symmetry
 
-    def first_guess(self, valence: Valence) -> Hyperparameters:
+    def with_groups(self, given: Sequence[np.ndarray]) -> "Problem":
+        """With these groups to hold out, which count the examples as they were given."""
+        if not given:
+            return self
+        ranks = np.argsort(self.places)
+        return replace(self, groups=[ranks[group] for group in given], judged=np.ones(len(ranks), bool))
+
+    def first_guess(self, symmetry: Symmetry) -> Hyperparameters:
         """Shapes like those of real bonds, and every feature equally relevant."""
+        valence = Valence.of_bonds(symmetry.bonds, symmetry.permutations)
         xyz = self.examples.xyz[self.order[~self.very_high[self.order]][:_TYPICAL_POINTS]]
         lengths = valence.typical_lengths(xyz)
         shapes = valence.default_shapes(lengths)
@@ -170,3 +191,17 @@ class Problem:
         return bool(
             self.values_ignored or sloped.sum() * self.examples.freedom >= min(len(sloped), LIKELIHOOD_ROWS)
         )
+
+
+def _representative(x: np.ndarray) -> np.ndarray:
+    """Which points have errors like those of the points that were not chosen for training.
+
+    That is all of them, unless their even spacing shows a farthest-point sample. Such a sample begins with
+    isolated points at the rim, so it is picked once more, and the first half does not count.
+    """
+    judged = np.ones(len(x), bool)
+    if len(x) >= _FEWEST_SPACED:
+        gaps = neighbour_distances(x[:_SPACING_PROBES], x, np.arange(x.shape[1])[None], rank=2)
+        if np.quantile(gaps, 0.01) > _EVEN_SPACING * np.median(gaps):
+            judged[Picker(x).take(len(x) // 2)] = False
+    return judged

@@ -107,7 +107,7 @@ def held_out_score(
     except SingularKernel:
         return math.inf
     judged = rows[left_out.points]
-    weights = (judged >= problem.first_judged) / problem.noise(0.0)[judged]
+    weights = problem.judged[judged] / problem.noise(0.0)[judged]
     weights = weights if weights.any() else np.ones(len(judged))
     squares = (weights * left_out.errors**2 + 1e-300)[weights > 0]
     # The whole set's error is all rim, so each band of energy also counts by itself.

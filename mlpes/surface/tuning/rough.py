@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from mlpes.descriptors.valence import Valence
-from mlpes.geometry.exchanges import find_symmetry
 from mlpes.krr.cholesky import SingularKernel
 from mlpes.krr.outliers import Pursuit, most_wrong
+from mlpes.molecules.dataset import Dataset
 from mlpes.runtime.threads import blas_for
 from mlpes.surface.options import FitOptions
-from mlpes.surface.suspects import Suspect
+from mlpes.surface.suspects import Suspect, renumbered
 from mlpes.surface.theory_level import Examples
 from mlpes.surface.tuning.pairing import refuse_shifted_labels, refuse_unrelated_labels
 from mlpes.surface.tuning.problem import Hyperparameters, Problem
@@ -45,29 +44,40 @@ def robust_likelihood_loss(chosen: Hyperparameters, problem: Problem, rows: np.n
 
 
 def rough_suspects(
-    numbers: np.ndarray, examples: Examples, unit: str, correction: bool = False
+    numbers: np.ndarray, examples: Examples, unit: str, correction: bool = False, check_shift: bool = True
 ) -> list[Suspect]:
     """A verdict in a fraction of the time of tuning. It misses errors near the rough model's own.
 
     Raises InputError if the labels do not belong to their geometries.
     """
-    start, problem = _untuned(numbers, examples, unit, correction)
+    learn: Any = "values" if examples.gradients is None else "both" if examples.has_energies else "gradients"
+    options = FitOptions(learn=learn, correction=correction, check_shift=check_shift)
+    problem, symmetry = Problem.of(numbers, examples, options, unit)
+    start = problem.first_guess(symmetry)
     refuse_shifted_labels(start, problem)
     screening = screen(rough_guess(start, problem), problem, ROUGH_ROWS)
     refuse_unrelated_labels(screening, problem)
-    return screening.suspects
+    return renumbered(screening.suspects, problem.places)
 
 
-def require_unshifted(numbers: np.ndarray, xyz: np.ndarray, energies: np.ndarray, unit: str) -> None:
-    """Refuse labels that are shifted by a line. Only a file's own order shows that, and no sample of it."""
-    refuse_shifted_labels(*_untuned(numbers, Examples(xyz, energies), unit, correction=False))
+def require_unshifted(data: Dataset) -> None:
+    """Refuse a data set whose energies are shifted by a line against its geometries.
 
+    Only a file's own order shows that. So before fitting samples of a file, check all of it, and give the
+    fits `check_shift=False`.
 
-def _untuned(
-    numbers: np.ndarray, examples: Examples, unit: str, correction: bool
-) -> tuple[Hyperparameters, Problem]:
-    symmetry = find_symmetry(numbers, examples.xyz)
-    learn: Any = "values" if examples.gradients is None else "both" if examples.has_energies else "gradients"
-    options = FitOptions(permutations=symmetry.permutations, learn=learn, correction=correction)
-    problem = Problem.of(numbers, examples, options, unit)
-    return problem.first_guess(Valence.of_bonds(symmetry.bonds, symmetry.permutations)), problem
+    Parameters
+    ----------
+    data : Dataset
+        In the order of its file. One that lacks some energies passes unchecked.
+
+    Raises
+    ------
+    InputError
+        If the labels fit the next or the previous geometry far better than their own.
+    """
+    if data.energies is None or not np.isfinite(data.energies).all():
+        return
+    examples = Examples(np.asarray(data.xyz, float), np.asarray(data.energies, float))
+    problem, symmetry = Problem.of(np.asarray(data.numbers), examples, FitOptions(learn="values"), data.unit)
+    refuse_shifted_labels(problem.first_guess(symmetry), problem)
