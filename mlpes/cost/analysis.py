@@ -9,6 +9,7 @@ from scipy.linalg import eigh
 
 from mlpes.cost.fitting import fit_cost
 from mlpes.cost.molecules import as_molecules
+from mlpes.krr.curves import LearningCurve
 from mlpes.runtime.errors import InputError
 from mlpes.runtime.progress import progress
 
@@ -20,18 +21,10 @@ def relative_error(estimates: np.ndarray, costs: np.ndarray) -> float:
 
 
 @dataclass(frozen=True, eq=False)
-class LearningCurve:
+class CostCurve(LearningCurve):
     """`errors` (sizes, repeats) are mean absolute errors; `median` is the cost that they compare with."""
 
-    sizes: np.ndarray
-    errors: np.ndarray
     median: float
-
-    @property
-    def power_law(self) -> tuple[float, float]:
-        """The offset a and the slope b of log MAE = log a - b log N."""
-        slope, intercept = np.polyfit(np.log(self.sizes), np.log(self.errors.mean(axis=1).clip(1e-300)), 1)
-        return float(np.exp(intercept)), float(-slope)
 
 
 def learning_curve(
@@ -40,7 +33,7 @@ def learning_curve(
     sizes: Sequence[int],
     repeats: int = 3,
     seed: int = 0,
-) -> LearningCurve:
+) -> CostCurve:
     """`estimate(training, test)` gets indices and predicts the test runs, which no training set includes."""
     sizes = sorted(set(sizes))
     if len(sizes) < 2 or sizes[0] < 1 or sizes[-1] >= len(costs):
@@ -52,7 +45,7 @@ def learning_curve(
             for row, size in enumerate(sizes):
                 errors[row, repeat] = np.abs(estimate(training[:size], test) - costs[test]).mean()
                 advance()
-    return LearningCurve(np.array(sizes), errors, float(np.median(costs)))
+    return CostCurve(np.array(sizes), errors, float(np.median(costs)))
 
 
 def cost_curve(
@@ -63,7 +56,7 @@ def cost_curve(
     model: str = "auto",
     seed: int = 0,
     **options: Any,
-) -> LearningCurve:
+) -> CostCurve:
     """The learning curve of `fit_cost` with these options. Molecules with an unseen element count too."""
     molecules, costs = as_molecules(molecules), np.asarray(costs, float)
 

@@ -15,7 +15,10 @@ LARGEST_GROUP = 0.66  # share of the points that may be held out at once; the re
 
 def shuffled(keys: Sequence[np.ndarray], seed: int) -> np.ndarray:
     """Indices that put rows in a random order which depends on their `keys` (each (n,)), not their places."""
-    return np.random.default_rng(seed).permutation(np.lexsort(keys[::-1]))
+    order = np.argsort(keys[0])
+    if not np.diff(keys[0][order]).all():  # Sorting by all keys takes far longer, and only ties need it.
+        order = np.lexsort(keys[::-1])
+    return np.random.default_rng(seed).permutation(order)
 
 
 def shuffled_points(points: Points, seed: int) -> np.ndarray:

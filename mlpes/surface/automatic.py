@@ -35,7 +35,7 @@ def fit_automatic(
         raise InputError("the automatic model chooses its own descriptor, kernel and sigma; leave those out")
     problem, symmetry = Problem.of(numbers, examples, options, unit)
     design = find_design(numbers, examples.xyz, symmetry.permutations, symmetry.bonds)
-    tuned = tune(problem.first_guess(symmetry), problem.with_groups(design.groups))
+    tuned = tune(problem.first_guess(symmetry), problem.for_design(design.groups))
     chosen, problem, suspects = tuned.chosen, tuned.problem, tuned.suspects
     learned = np.delete(np.arange(len(tuned.noise)), problem.suspects)
     examples = replace(problem.examples, noise=tuned.noise)[learned]

@@ -62,8 +62,10 @@ def _fit(data: Dataset, options: FitOptions) -> Surface:
         "checksum": _checksum(numbers, examples),
         "check_labels": options.check_labels,
     }
-    unit = energy_unit(data.unit)
-    return Surface(numbers, unit, permutations, _lowest(level.examples), [level], info, options.correction)
+    unit, lowest = energy_unit(data.unit), _lowest(level.examples)
+    return Surface(
+        numbers, unit, permutations, lowest, [level], info, options.correction, options.check_shift
+    )
 
 
 def _announced(surface: Surface) -> Surface:

@@ -41,6 +41,7 @@ class Surface:
     levels: Sequence[TheoryLevel]
     info: dict[str, Any]
     is_correction: bool = False
+    check_shift: bool = True
     fitted: ClassVar[bool] = True
 
     def __repr__(self) -> str:
@@ -75,9 +76,8 @@ class Surface:
             if self.info["model"] != "automatic" and self.info.get("check_labels", True):
                 from mlpes.surface.tuning.rough import rough_suspects
 
-                own = rough_suspects(
-                    self.numbers, level.examples, self.unit, self.is_correction or number > 0
-                )
+                correction = self.is_correction or number > 0
+                own = rough_suspects(self.numbers, level.examples, self.unit, correction, self.check_shift)
             found += [replace(suspect, level=number) for suspect in own]
         return found
 
@@ -248,7 +248,9 @@ class Surface:
         return energies, gradients
 
     def save(self, path: FilePath) -> None:
-        content = {field.name: getattr(self, field.name) for field in fields(self)}
+        content = {
+            field.name: getattr(self, field.name) for field in fields(self) if field.name != "check_shift"
+        }
         write_archive(path, "surface", {**content, "levels": [level.to_content() for level in self.levels]})
 
     @classmethod

@@ -9,6 +9,7 @@ from scipy import stats
 import mlpes
 from mlpes.molecules.labels import read_gradient_frames
 from mlpes.molecules.writing import write_values, write_xyz
+from mlpes.surface.assessment import cross_validate, learning_curve
 
 DATA = "XYZfile=train.xyz Yfile=y.dat"
 FIXED = "sigma=0.8 lambda=1e-5"
@@ -249,3 +250,15 @@ def test_learning_curve_resumes_but_reuses_nothing_stale(program):
     assert table[0] == pytest.approx([10, np.mean(errors), np.std(errors, ddof=1), 3], rel=1e-5)
     assert program(f"{line} sigma=0.8")["reused"] == 5
     assert program(f"{line} sigma=0.9")["reused"] == 0
+
+
+def test_python_gives_the_folds_and_the_curve_of_the_command(program):
+    data, fixed = mlpes.read("train.xyz", "y.dat"), {"sigma": 2.0, "ridge": 1e-8, "prior": "mean", "seed": 3}
+    line = "XYZfile=train.xyz Yfile=y.dat sigma=2 lambda=1e-8 prior=mean seed=3 molDescriptor=ID"
+    reported = program(f"estAccMLmodel {line} CVtest NcvTestFolds=3")["cross_validation"]
+    found = cross_validate(data, 3, descriptor="ID", **fixed).statistics
+    assert reported["rmse"] == pytest.approx(found["rmse"], rel=1e-9)
+    assert reported["outliers"][0]["index"] == found["outliers"][0]["index"] + 1
+    (size,) = program(f"learningCurve {line} lcNtrains=20 lcNrepeats=2")["curve"]
+    curve = learning_curve(data, [20], 2, descriptor="ID", **fixed)
+    np.testing.assert_allclose(size["rmses"], curve.errors[0], rtol=1e-9)

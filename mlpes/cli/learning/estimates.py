@@ -1,4 +1,4 @@
-"""Computing the estimates that a run needs, and writing those that its keywords name."""
+"""Finding which estimates a run needs, and writing those that its keywords name."""
 
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -9,8 +9,7 @@ import numpy as np
 from mlpes.cli.learning.points import Points
 from mlpes.cli.run import Run
 from mlpes.molecules import writing
-
-Estimates = dict[str, np.ndarray]  # Each has one row for each point; "layers" holds running sums in columns.
+from mlpes.surface.estimates import Estimates
 
 OUTPUTS = {
     "YestFile": "values",
@@ -44,39 +43,6 @@ def reported(points: Points, classic: bool) -> set[str]:
     return {
         name for name, wanted in (("outside", checked), ("gradients", points.gradients is not None)) if wanted
     }
-
-
-def estimate(
-    model: Any, points: Points, quantities: Collection[str], rows: np.ndarray | None = None
-) -> Estimates:
-    """Values and the other `quantities` at `rows` (default: all). Hessians wait until they are written."""
-    inputs, surface = points.inputs if rows is None else points.inputs[rows], points.molecules is not None
-    found: Estimates = {}
-    if "gradients" in quantities and surface:
-        found["values"], found["gradients"] = model.energies_and_gradients(inputs)
-    elif "gradients" in quantities:
-        found["gradients"] = model.gradients(inputs)
-    if "layers" in quantities:
-        found["layers"] = (model.layer_energies if surface else model.layer_values)(inputs).T
-        found.setdefault("values", found["layers"][:, -1])
-    if "values" not in found:
-        found["values"] = model.energies(inputs) if surface else model.predict(inputs)
-    if "uncertainties" in quantities:
-        found["uncertainties"] = model.uncertainties(inputs)
-    if "outside" in quantities and surface:
-        found["outside"] = model.outside(inputs).astype(float)
-    return found
-
-
-def scattered(parts: list[tuple[np.ndarray, Estimates]], total: int) -> Estimates:
-    """Estimates for disjoint sets of rows, joined into arrays over all points, with NaN for the rest."""
-    joined: Estimates = {}
-    for rows, part in parts:
-        for name, found in part.items():
-            if name not in joined:
-                joined[name] = np.full((total, *found.shape[1:]), np.nan)
-            joined[name][rows] = found
-    return joined
 
 
 def write_estimates(run: Run, points: Points, estimates: Estimates, model: Any) -> None:

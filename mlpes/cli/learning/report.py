@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from mlpes.cli.learning.estimates import Estimates
 from mlpes.cli.learning.points import Points
-from mlpes.cli.learning.statistics import by_range, sizes, statistics
 from mlpes.cli.run import Run
 from mlpes.molecules.units import conversion
+from mlpes.surface.estimates import Estimates
+from mlpes.surface.statistics import error_sizes, error_statistics, errors_by_range, interval_coverage
 from mlpes.surface.suspects import Suspect, describe_suspects
 
 # A set of points: its name, the estimates that it is judged by, and its rows. The last set matters most.
@@ -23,7 +23,6 @@ _PARAMETERS = {
     "gradient_lambda": "lambdaGradXYZ",
     "prior": "prior",
 }
-_INTERVAL = 1.96
 _HELD_OUT = {
     "grid": "The points form a grid or cuts. Cross-validation holds out whole planes, and is "
     "scaled to the gaps between them.",
@@ -69,7 +68,7 @@ def report_design(run: Run, model: Any) -> None:
 def report_cheaper_levels(run: Run, model: Any) -> None:
     """A model of several levels is cross-validated level by level, so the last one's errors are not all."""
     held_out = [one.held_out_errors() for one in model.error_models[:-1]]
-    found = [sizes(errors[~np.isnan(errors)], model.unit) for errors in held_out if errors is not None]
+    found = [error_sizes(errors[~np.isnan(errors)], model.unit) for errors in held_out if errors is not None]
     run.results["cheaper_levels"] = found
     listed = ", ".join(f"{level['rmse_cm1']:.4g}" for level in found)
     run.note(f"Cross-validation covers the last correction; cheaper levels add their RMSE of {listed} cm-1.")
@@ -120,7 +119,9 @@ def _report_quantity(run: Run, points: Points, sets: list[Judged], quantity: str
         rows = rows[~np.isnan(labels.reshape(len(labels), -1)[rows, 0])]
         if quantity not in estimates or not len(rows):
             continue
-        found = statistics(estimates[quantity], labels, rows, points.unit)
+        found = error_statistics(estimates[quantity], labels, points.unit, rows)
+        for point in (found["largest_positive"], found["largest_negative"], *found["outliers"]):
+            point["index"] += 1  # Reports count as files do.
         run.results.setdefault(name, {}).update({"gradients": found} if per else found)
         judged.append((name, estimates, rows))
         lines.append(
@@ -152,7 +153,9 @@ def _report_layers(run: Run, points: Points, sets: list[Judged]) -> None:
     for name, estimates, rows in sets:
         if "layers" in estimates and estimates["layers"].shape[1] > 1:
             errors = estimates["layers"][rows] - points.values[rows, None]
-            columns[name] = run.results[name]["layers"] = [sizes(layer, points.unit) for layer in errors.T]
+            columns[name] = run.results[name]["layers"] = [
+                error_sizes(layer, points.unit) for layer in errors.T
+            ]
     if columns:
         run.say(f"\nRMSE after each layer{unit}")
         lines = [
@@ -167,7 +170,7 @@ def _report_details(run: Run, points: Points, judged: Judged) -> None:
     name, estimates, rows = judged
     errors, results = estimates["values"][rows] - points.values[rows], run.results[name]
     ending, unit = _shown(points)
-    results["ranges"] = by_range(errors, heights_above_lowest(points)[rows], points.unit)
+    results["ranges"] = errors_by_range(errors, heights_above_lowest(points)[rows], points.unit)
     if len(results["ranges"]) > 1:
         axis = "energy above the lowest point" if points.unit else "value"
         run.say(f"\n{title(name).capitalize()} errors by {axis}{unit}")
@@ -184,5 +187,5 @@ def _report_details(run: Run, points: Points, judged: Judged) -> None:
     worst = ", ".join(f"{point['index']} ({point['error'] * factor:+.4g})" for point in results["outliers"])
     run.say(f"\nWorst points by index (error{unit}): {worst}")
     if "uncertainties" in estimates:
-        results["coverage"] = float(np.mean(np.abs(errors) <= _INTERVAL * estimates["uncertainties"][rows]))
+        results["coverage"] = interval_coverage(errors, estimates["uncertainties"][rows])
         run.say(f"Errors inside the 95 % interval: {100 * results['coverage']:.1f} %")

@@ -1,12 +1,10 @@
 """Fitting the model that the keywords describe to any subset of the points."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-import mlpes
 from mlpes.cli.geometries import advising, file_layout
 from mlpes.cli.keywords.data import BASELINES
 from mlpes.cli.learning.chooser import NOTHING, Chooser
@@ -19,7 +17,8 @@ from mlpes.molecules.reading import read
 from mlpes.molecules.units import AssumedUnit
 from mlpes.sampling.choosing import sample
 from mlpes.sampling.splits import count_of
-from mlpes.surface.suspects import Suspect, SuspectLabels
+from mlpes.surface.assessment import fit_levels, require_unshifted_levels
+from mlpes.surface.suspects import Suspect
 
 _BASELINE_KEYWORDS = tuple(keyword.name for keyword in BASELINES.keywords)
 
@@ -33,6 +32,14 @@ class Trainer:
         self.chooser = Chooser(run, points, self.options)
         self.baselines = [self._read_baseline(level) for level in range(self._level_count())]
         self._rows: list[np.ndarray] = []
+        self._shifts_checked = False
+
+    @property
+    def screens(self) -> bool:
+        """KREG without cross-validation is asked for its speed, so it checks its labels only on request."""
+        run, options = self.run, self.options
+        hurried = options.classic and run.get("crossValidate") is False and "checkLabels" not in run
+        return options.check_labels and self.points.molecules is not None and not hurried
 
     def validated(self, split: Split, written: bool = False) -> Split:
         """`split` with the subsets that the search scores on, or that are to be `written`."""
@@ -63,9 +70,12 @@ class Trainer:
         rows = [self._baseline_rows(level, split.train) for level in range(len(self.baselines))]
         self._rows, target = [*rows, split.train], points.dataset(split.train)
         cheaper = [data[own] for data, own in zip(self.baselines, rows)]
-        # The library counts points within the training set; the report names their places in the files.
-        with warnings.catch_warnings(action="ignore", category=SuspectLabels):
-            return mlpes.fit_delta([*cheaper, target], options) if cheaper else mlpes.fit(target, options)
+        # A fit checks its own points, which will do if they are in the order of the file of labels.
+        in_order = np.array_equal(split.train, np.arange(len(points))) or not points.labelled.all()
+        if self.screens and not in_order and not self._shifts_checked:
+            require_unshifted_levels([*self.baselines, points.dataset(np.arange(len(points)))])
+            self._shifts_checked = True
+        return fit_levels([*cheaper, target], replace(options, check_shift=not self._shifts_checked))
 
     def suspects(self, model: Any) -> list[Suspect]:
         """Those of the model that was fitted last, indexed as the files are."""

@@ -3,7 +3,6 @@
 import numpy as np
 
 from mlpes.cli.geometries import advising, file_layout
-from mlpes.cli.learning.estimates import Estimates
 from mlpes.cli.learning.points import Points
 from mlpes.cli.learning.report import report_errors
 from mlpes.cli.run import Run
@@ -12,6 +11,7 @@ from mlpes.molecules.reading import read
 from mlpes.molecules.tables import read_column
 from mlpes.molecules.units import conversion
 from mlpes.runtime.errors import InputError
+from mlpes.surface.estimates import Estimates
 
 
 def analyze(run: Run) -> None:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import time
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -10,18 +9,18 @@ from typing import Any
 import numpy as np
 
 from mlpes import __version__
-from mlpes.cli.learning.estimates import estimate
 from mlpes.cli.learning.plots import plot_curve
 from mlpes.cli.learning.points import read_points
-from mlpes.cli.learning.statistics import sizes
 from mlpes.cli.learning.subsets import SUBSETS, Split
 from mlpes.cli.learning.trainer import Trainer
 from mlpes.cli.run import Run
+from mlpes.krr.curves import mean_and_deviation
 from mlpes.molecules.units import conversion
 from mlpes.molecules.writing import write_indices
 from mlpes.runtime.files import atomic_write
 from mlpes.runtime.progress import progress
 from mlpes.sampling.splits import count_of
+from mlpes.surface.assessment import fit_and_score, repeat_seed
 
 FORMAT_VERSION = 1
 _TABLES = {
@@ -103,7 +102,7 @@ def _checksum(run: Run, trainer: Trainer) -> str:
 def _repeat(trainer: Trainer, folder: Path, count: int, repeat: int, checksum: str) -> dict[str, Any]:
     """One fit and its test, or the stored result of exactly the same one."""
     run, chooser, place = trainer.run, trainer.chooser, Path(f"Ntrain_{count}", str(repeat))
-    train = chooser.choose(count, seed=(run["seed"] << 20) + repeat)
+    train = chooser.choose(count, seed=repeat_seed(run["seed"], repeat))
     split = trainer.validated(Split(train, np.setdiff1d(np.arange(len(trainer.points)), train)))
     subsets = json.dumps([checksum, train, split.validation()], default=np.ndarray.tolist)
     identity = {"format_version": FORMAT_VERSION, "checksum": hashlib.sha256(subsets.encode()).hexdigest()}
@@ -118,30 +117,14 @@ def _repeat(trainer: Trainer, folder: Path, count: int, repeat: int, checksum: s
         stored = {}
     if isinstance(stored, dict) and identity.items() <= stored.items():
         return {**stored, "reused": True}
-    result = identity | _measure(trainer, split)
+    points = trainer.points
+    result = identity | fit_and_score(
+        lambda: trainer.fit(split), points.inputs, points.values, points.gradients, points.unit, split.test
+    )
     path.parent.mkdir(parents=True, exist_ok=True)
     with atomic_write(path) as stream:
         json.dump(result, stream, indent=1)
     return result
-
-
-def _measure(trainer: Trainer, split: Split) -> dict[str, Any]:
-    points, start = trainer.points, time.perf_counter()
-    model = trainer.fit(split)
-    trained = time.perf_counter()
-    found = estimate(model, points, ["gradients"] * (points.gradients is not None), split.test)
-    result = {"training_seconds": trained - start, "prediction_seconds": time.perf_counter() - trained}
-    if points.values is not None:
-        result |= sizes(found["values"] - points.values[split.test], points.unit)
-    if points.gradients is not None:
-        errors = found["gradients"] - points.gradients[split.test]
-        if not np.isnan(errors).all():
-            result["gradient_rmse"] = sizes(errors[~np.isnan(errors)], None)["rmse"]
-    return result
-
-
-def _mean_and_spread(values: list[float]) -> tuple[float, float]:
-    return float(np.mean(values)), float(np.std(values, ddof=1)) if len(values) > 1 else float("nan")
 
 
 def _write_tables(folder: Path, results: dict[int, list[dict[str, Any]]]) -> None:
@@ -155,7 +138,7 @@ def _write_tables(folder: Path, results: dict[int, list[dict[str, Any]]]) -> Non
             with atomic_write(folder / name) as stream:
                 stream.write(f"Ntrain, mean{word}, SD, Nrepeats, {word}s\n")
                 for count, values in columns.items():
-                    mean, spread = _mean_and_spread(values)
+                    mean, spread = mean_and_deviation(values)
                     stream.write(f'{count},{mean:.6g},{spread:.6g},{len(values)},"{values}"\n')
 
 
@@ -164,7 +147,7 @@ def _report(run: Run, trainer: Trainer, results: dict[int, list[dict[str, Any]]]
     curve: list[dict[str, Any]] = []
     for count, found in results.items():
         errors = [result.get(key, float("nan")) for result in found]
-        mean, spread = _mean_and_spread(errors)
+        mean, spread = mean_and_deviation(errors)
         curve.append({"Ntrain": count, "rmse": mean, "sd": spread, "rmses": errors})
     reused = sum("reused" in result for found in results.values() for result in found)
     model = "classic" if trainer.options.classic else "automatic"

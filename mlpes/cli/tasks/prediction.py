@@ -13,7 +13,7 @@ from mlpes.cli.keywords.surface import LAYERED_MODEL
 from mlpes.cli.learning import estimates as estimating
 from mlpes.cli.learning import subsets
 from mlpes.cli.learning.chooser import Chooser
-from mlpes.cli.learning.estimates import Estimates, estimate, requested, write_estimates
+from mlpes.cli.learning.estimates import requested, write_estimates
 from mlpes.cli.learning.points import Points, has_geometries_alone, read_in_parts, read_points
 from mlpes.cli.learning.report import (
     Judged,
@@ -26,6 +26,7 @@ from mlpes.cli.run import Run
 from mlpes.molecules.writing import text_file
 from mlpes.runtime.errors import InputError
 from mlpes.runtime.progress import progress
+from mlpes.surface.estimates import Estimates, estimate
 from mlpes.surface.options import FitOptions
 
 _MOST_PRINTED = 20
@@ -114,7 +115,7 @@ def _predict_in_parts(run: Run, model: Any) -> None:
     with ExitStack() as stack, progress("Parts of the grid") as advance:
         files = {name: stack.enter_context(text_file(run[name])) for name in run.given(*estimating.OUTPUTS)}
         for part in chain([points], parts):
-            estimates = estimate(model, part, quantities)
+            estimates = estimate(model, part.inputs, quantities)
             for name, pieces in estimating.output_texts(run, part, estimates, model, done):
                 files[name](pieces)
             done, outside = done + len(part), outside + int(np.sum(estimates.get("outside", 0)))
@@ -134,7 +135,7 @@ def _predict(run: Run, model: Any, points: Points, written: set[str]) -> Estimat
         layer_files = estimating.layer_files(count, None)
         layer_files = {path: layer_files[path] for path in estimating.claim_side_files(run, layer_files)}
     estimates = estimate(
-        model, points, written | estimating.reported(points, model.info["model"] != "automatic")
+        model, points.inputs, written | estimating.reported(points, model.info["model"] != "automatic")
     )
     write_estimates(run, points, estimates, model)
     if layer_files:

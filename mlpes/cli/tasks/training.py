@@ -9,7 +9,7 @@ from mlpes.cli.keywords.surface import LAYERED_MODEL
 from mlpes.cli.learning import estimates as estimating
 from mlpes.cli.learning import subsets
 from mlpes.cli.learning.descriptor import write_descriptor_files
-from mlpes.cli.learning.estimates import Estimates, estimate, requested, scattered, stem, write_estimates
+from mlpes.cli.learning.estimates import requested, stem, write_estimates
 from mlpes.cli.learning.options import searches
 from mlpes.cli.learning.points import Points, read_points
 from mlpes.cli.learning.report import (
@@ -27,6 +27,8 @@ from mlpes.cli.run import Run
 from mlpes.molecules import writing
 from mlpes.runtime.progress import progress
 from mlpes.sampling.splits import without
+from mlpes.surface.assessment import fold_estimates
+from mlpes.surface.estimates import Estimates, estimate, scattered
 
 _MOST_REFITS = 200  # Beyond this, LOOtest uses the closed form of one fit.
 
@@ -70,23 +72,6 @@ class _Training:
         )
         self.layer_files = estimating.layer_files(run["nlayers"], label_stem) if "selfCorrect" in run else {}
 
-    @property
-    def _screens(self) -> bool:
-        """KREG without cross-validation is asked for its speed, so it checks its labels only on request."""
-        run, options = self.run, self.trainer.options
-        hurried = options.classic and run.get("crossValidate") is False and "checkLabels" not in run
-        return options.check_labels and self.points.molecules is not None and not hurried
-
-    def _require_unshifted(self, train: np.ndarray) -> None:
-        """The fit checks its own points, but a sample has lost the order of the file."""
-        points = self.points
-        if self._screens and points.labelled.all() and not np.array_equal(train, np.arange(len(points))):
-            from mlpes.surface.tuning.rough import require_unshifted
-
-            data = points.dataset(np.arange(len(points)))
-            if data.energies is not None:
-                require_unshifted(data.numbers, data.xyz, data.energies, data.unit)
-
     def perform(self, hold_out: bool) -> None:
         run, trainer = self.run, self.trainer
         if run.given("LOOtest") and (
@@ -103,7 +88,6 @@ class _Training:
         if "selfCorrect" in run and len(splits) == 1:
             lists |= self._layer_index_files(splits[0])
         side_files = estimating.claim_side_files(run, [*self.differences, *self.layer_files])
-        self._require_unshifted(splits[0].train)
         model, estimates, sets = test(splits)
         subsets.write_index_files(lists)
         subsets.write_geometries(run, "XYZtrainOut", trainer.chooser, splits[0].train)
@@ -118,7 +102,7 @@ class _Training:
         with progress("Training"):
             model = self.trainer.fit(split, cross_validate)
         # KREG looks for suspects only when asked, and may refuse the labels then, so this precedes saving.
-        suspects = self.trainer.suspects(model) if self._screens else None
+        suspects = self.trainer.suspects(model) if self.trainer.screens else None
         if self.model_path:
             model.save(self.model_path)
         report_model(self.run, model)
@@ -136,9 +120,9 @@ class _Training:
         cross_validate = not len(test) and len(split.train) > 2 and run["crossValidate"]
         model = self._fit(split, cross_validate)
         others = without(np.arange(len(points)), split.train) if self.written else test
-        parts = [(split.train, estimate(model, points, self.quantities - {"outside"}, split.train))]
+        parts = [(split.train, estimate(model, points.inputs[split.train], self.quantities - {"outside"}))]
         if len(others):
-            parts.append((others, estimate(model, points, self.quantities, others)))
+            parts.append((others, estimate(model, points.inputs[others], self.quantities)))
         estimates = scattered(parts, len(points))
         report_outside(run, estimates)
         sets: list[Judged] = [("training", estimates, self._learned(model, split.train))]
@@ -181,27 +165,23 @@ class _Training:
         estimates = self._held_out(errors, split.train)
         others = without(np.arange(len(self.points)), split.train)
         if self.written and len(others):
-            estimates["values"][others] = estimate(model, self.points, (), others)["values"]
+            estimates["values"][others] = estimate(model, self.points.inputs[others])["values"]
         return model, estimates, [("cross_validation", estimates, split.train)]
 
     def _cross_validate(self, splits: list[Split]) -> tuple[Any, Estimates, list[Judged]]:
-        run, points, parts = self.run, self.points, []
-        pool = np.concatenate([split.test for split in splits])
+        run, points, folds = self.run, self.points, [split.test for split in splits]
+        pool = np.concatenate(folds)
         how = self.trainer.chooser.describe()
         run.say(f"Cross-validation: {len(pool):,} points in {len(splits)} folds ({how})")
-        with progress("Folds", len(splits)) as advance:
-            for split in splits:
-                model = self.trainer.fit(split)
-                parts.append((split.test, estimate(model, points, self.quantities, split.test)))
-                advance()
+        parts, model = fold_estimates(map(self.trainer.fit, splits), folds, points.inputs, self.quantities)
         others = without(np.arange(len(points)), pool) if self.written else pool[:0]
         if self.model_path or len(others) or "hessians" in self.written:
             model = self._fit(self.trainer.validated(Split(np.sort(pool))))
             if len(others):
-                parts.append((others, estimate(model, points, self.quantities, others)))
+                parts.append((others, estimate(model, points.inputs[others], self.quantities)))
         else:
             report_model(run, model, "Model of the last fold")
-            if self._screens:
+            if self.trainer.screens:
                 report_suspects(run, self.trainer.suspects(model), not self.trainer.options.classic)
         estimates = scattered(parts, len(points))
         report_outside(run, estimates)

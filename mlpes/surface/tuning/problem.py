@@ -17,6 +17,7 @@ from mlpes.krr.neighbours import neighbour_distances
 from mlpes.krr.outliers import very_high
 from mlpes.krr.repeats import repeat_labels
 from mlpes.krr.term import Term
+from mlpes.molecules.bonds import pair_distances
 from mlpes.molecules.units import conversion
 from mlpes.sampling.picking import Picker
 from mlpes.surface.options import FitOptions
@@ -27,7 +28,7 @@ _FEWEST_POINTS = 30  # in a subset, however many rows each brings
 _TYPICAL_POINTS = 5000
 _TOLERABLE_ROUNDING = 1.5e-3  # cm-1; more would show in finite differences and exported code
 _ROUNDING_SHARE = 2e-8  # of the range of the energies, which is tolerated in any case
-_FEWEST_SPACED, _SPACING_PROBES = 500, 2000  # points
+_FEWEST_SPACED, _SPACING_PROBES = 500, 1000  # points
 # The first percentile of the distances to the nearest neighbour, over their median. Farthest-point samples of
 # public data sets have about 0.9, and random or balanced ones at most 0.7.
 _EVEN_SPACING = 0.85
@@ -91,15 +92,15 @@ class Problem:
         choices = FitOptions(descriptor="ID", invariant_kernel=True, permutations=symmetry.permutations)
         inverse = classic_descriptor(numbers, choices, None)
         x = inverse.features(examples.xyz)
-        repeats, judged = repeat_labels(x, inverse.columns), _representative(x / x.mean(axis=0))
+        repeats, judged = repeat_labels(x, inverse.columns), np.ones(len(x), bool)
         return cls(examples, places, options, conversion("cm-1", unit), repeats, judged), symmetry
 
-    def with_groups(self, given: Sequence[np.ndarray]) -> "Problem":
-        """With these groups to hold out, which count the examples as they were given."""
-        if not given:
-            return self
+    def for_design(self, groups: Sequence[np.ndarray]) -> "Problem":
+        """Judged on single points, or on these `groups`, which count the examples as they were given."""
+        if not groups:
+            return replace(self, judged=_representative(self.examples.xyz))
         ranks = np.argsort(self.places)
-        return replace(self, groups=[ranks[group] for group in given], judged=np.ones(len(ranks), bool))
+        return replace(self, groups=[ranks[group] for group in groups])
 
     def first_guess(self, symmetry: Symmetry) -> Hyperparameters:
         """Shapes like those of real bonds, and every feature equally relevant."""
@@ -193,14 +194,16 @@ class Problem:
         )
 
 
-def _representative(x: np.ndarray) -> np.ndarray:
+def _representative(xyz: np.ndarray) -> np.ndarray:
     """Which points have errors like those of the points that were not chosen for training.
 
     That is all of them, unless their even spacing shows a farthest-point sample. Such a sample begins with
     isolated points at the rim, so it is picked once more, and the first half does not count.
     """
-    judged = np.ones(len(x), bool)
-    if len(x) >= _FEWEST_SPACED:
+    judged = np.ones(len(xyz), bool)
+    if len(xyz) >= _FEWEST_SPACED:
+        x = 1 / pair_distances(xyz)
+        x /= x.mean(axis=0)
         gaps = neighbour_distances(x[:_SPACING_PROBES], x, np.arange(x.shape[1])[None], rank=2)
         if np.quantile(gaps, 0.01) > _EVEN_SPACING * np.median(gaps):
             judged[Picker(x).take(len(x) // 2)] = False
