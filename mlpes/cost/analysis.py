@@ -15,7 +15,17 @@ from mlpes.runtime.progress import progress
 
 
 def relative_error(estimates: np.ndarray, costs: np.ndarray) -> float:
-    """The mean absolute error over the median cost. Runs without an estimate (NaN) do not count."""
+    """The mean absolute error over the median cost.
+
+    Parameters
+    ----------
+    estimates, costs : ndarray of shape (n,)
+        In one unit. Runs whose estimate is NaN do not count.
+
+    Returns
+    -------
+    float
+    """
     known = ~np.isnan(estimates)
     return float(np.abs(estimates - costs)[known].mean() / np.median(costs[known]))
 
@@ -34,7 +44,28 @@ def learning_curve(
     repeats: int = 3,
     seed: int = 0,
 ) -> CostCurve:
-    """`estimate(training, test)` gets indices and predicts the test runs, which no training set includes."""
+    """The mean absolute error of any estimator against the number of training runs.
+
+    Parameters
+    ----------
+    estimate : callable
+        `estimate(training, test)` gets two arrays of indices, and gives the costs of the second.
+    costs : ndarray of shape (n,)
+    sizes : sequence of int
+        Two or more numbers of training runs, from 1 to n - 1.
+    repeats : int, default 3
+        Random splits. In each, the training sets nest, and are tested on the runs that the largest lacks.
+    seed : int, default 0
+
+    Returns
+    -------
+    CostCurve
+
+    Raises
+    ------
+    InputError
+        If the sizes are too few or out of range.
+    """
     sizes = sorted(set(sizes))
     if len(sizes) < 2 or sizes[0] < 1 or sizes[-1] >= len(costs):
         raise InputError(f"a learning curve needs two or more sizes from 1 to {len(costs) - 1}, not {sizes}")
@@ -57,7 +88,31 @@ def cost_curve(
     seed: int = 0,
     **options: Any,
 ) -> CostCurve:
-    """The learning curve of `fit_cost` with these options. Molecules with an unseen element count too."""
+    """The learning curve of `fit_cost`. Molecules with an element that training lacked count too.
+
+    Parameters
+    ----------
+    molecules : Dataset, or sequence of ase.Atoms or of (numbers, xyz)
+        n molecules of any sizes, in Angstrom.
+    costs : ndarray of shape (n,)
+    sizes : sequence of int
+        Two or more numbers of training runs, from 1 to n - 1.
+    repeats : int, default 3
+        Random splits. In each, the training sets nest, and are tested on the runs that the largest lacks.
+    model : {"auto", "bob", "fchl"}, default "auto"
+    seed : int, default 0
+    **options
+        Further keywords of `fit_cost`.
+
+    Returns
+    -------
+    CostCurve
+
+    Raises
+    ------
+    InputError
+        As for `learning_curve` and `fit_cost`.
+    """
     molecules, costs = as_molecules(molecules), np.asarray(costs, float)
 
     def estimate(training: np.ndarray, test: np.ndarray) -> np.ndarray:
@@ -68,7 +123,23 @@ def cost_curve(
 
 
 def kernel_pca(matrix: np.ndarray, count: int = 20) -> tuple[np.ndarray, np.ndarray]:
-    """The coordinates (n, count) along a kernel's leading components, and their eigenvalues, descending."""
+    """The leading principal components of a kernel.
+
+    With H = I - 1 / n, they are the eigenvectors of H K H, each times the root of its eigenvalue.
+
+    Parameters
+    ----------
+    matrix : ndarray of shape (n, n)
+        The kernel matrix K.
+    count : int, default 20
+        How many components; at most n are given.
+
+    Returns
+    -------
+    coordinates : ndarray of shape (n, count)
+    eigenvalues : ndarray of shape (count,)
+        Descending.
+    """
     means = matrix.mean(axis=0)
     centred = matrix - means - means[:, None] + means.mean()
     values, vectors = eigh(centred, subset_by_index=(max(len(matrix) - count, 0), len(matrix) - 1))

@@ -27,13 +27,41 @@ def fit_cost(
     ridge: float | None = None,
     seed: int = 0,
 ) -> CostModel:
-    """Learn any positive cost (seconds, FLOPs, memory) of a Dataset, ase.Atoms or (numbers, xyz) pairs.
+    """Learn any positive cost of a calculation, such as its seconds or its memory, from the molecule.
 
-    `model` is "auto", or the paper's "bob" or "fchl", whose `sigma` and `ridge` are searched unless given.
-    A molecule whose cost is NaN has not been timed, and is left out.
-    With `cpu_times`, the costs are wall times, and runs that exceed theirs by over the share
-    `max_wall_excess` are dropped. With `later_steps`, the costs are those of an optimisation's first step,
-    and a second model learns these (NaN where there was no later step).
+    The default model is log cost = a power law in the molecule's size + a kernel ridge regression of the
+    rest, with runs weighted as under Student's t distribution. The models "bob" and "fchl" are those of
+    Heinen, Schwilk, von Rudorff and von Lilienfeld: kernel ridge regressions of the cost per electron.
+
+    Parameters
+    ----------
+    molecules : Dataset, or sequence of ase.Atoms or of (numbers, xyz)
+        n molecules of any sizes, in Angstrom.
+    costs : array-like of shape (n,)
+        In any unit. A molecule whose cost is NaN has not been timed, and is left out.
+    model : {"auto", "bob", "fchl"}, default "auto"
+    later_steps : array-like of shape (n,), optional
+        The cost of each later step of an optimisation, NaN where there was none. `costs` are then those of
+        the first step, and a second model, `later`, learns these.
+    cpu_times : array-like of shape (n,), optional
+        With these, the costs are wall times in the same unit, and runs that were held up are dropped.
+    max_wall_excess : float, default 0.1
+        The share by which a wall time may exceed its CPU time.
+    sigma, ridge : float, optional
+        The kernel's width and lambda for "bob" and "fchl"; searched if not given.
+    seed : int, default 0
+        Of the subsets that tuning uses.
+
+    Returns
+    -------
+    CostModel
+
+    Raises
+    ------
+    InputError
+        If a cost is not positive, the lengths differ, no run is left, or the options do not suit the model.
+    FitError
+        If the kernel matrix of "bob" or "fchl" is singular.
     """
     molecules, model = as_molecules(molecules), model.lower()
     if model not in MODELS:

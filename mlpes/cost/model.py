@@ -22,10 +22,21 @@ _LARGEST_LOG_FACTOR = 7.0
 
 @dataclass(frozen=True, eq=False)
 class CostModel:
-    """Predicts in the unit of the training `costs`, for molecules in any form that `fit_cost` takes.
+    """A fitted cost model, as `fit_cost` and `load` give it.
 
-    `held_out` is each training run's estimate by the other runs, NaN for one that was left out. For
-    optimisations, this model is the first step's and `later` that of each later step.
+    Attributes
+    ----------
+    name : {"auto", "bob", "fchl"}
+    predictor : Automatic or PaperModel
+        The regression itself.
+    elements : ndarray of int
+        The atomic numbers that training has seen.
+    costs : ndarray of shape (n,)
+        The training costs, whose unit the predictions have.
+    held_out : ndarray of shape (n,)
+        Each training run's estimate by the other runs; NaN for one that was left out.
+    later : CostModel or None
+        For optimisations, the model of each later step; this one is then the first step's.
     """
 
     name: str
@@ -36,11 +47,48 @@ class CostModel:
     later: "CostModel | None" = None
 
     def predict(self, molecules: Any) -> np.ndarray:
-        """The cost of each molecule, which is always positive."""
+        """The cost of each molecule; for the default model, its median.
+
+        Parameters
+        ----------
+        molecules : Dataset, or sequence of ase.Atoms or of (numbers, xyz)
+            n molecules of any sizes, in Angstrom.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Positive, in the unit of the training costs.
+
+        Raises
+        ------
+        InputError
+            If "bob" or "fchl" has never seen an element. The default model only warns.
+        """
         return self.predict_with_quantiles(molecules)[0]
 
     def upper(self, molecules: Any, level: float = 0.95) -> np.ndarray:
-        """The cost that this share of runs stays below."""
+        """The cost that a given share of runs stays below.
+
+        It is the prediction times that quantile of cost / held-out estimate in training. The default model
+        widens it for molecules unlike those that it has seen.
+
+        Parameters
+        ----------
+        molecules : Dataset, or sequence of ase.Atoms or of (numbers, xyz)
+            n molecules of any sizes, in Angstrom.
+        level : float, default 0.95
+            The share.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            In the unit of the training costs.
+
+        Raises
+        ------
+        InputError
+            If the level is not between 0 and 1, and as for `predict`.
+        """
         return self.predict_with_quantiles(molecules, level)[1]
 
     def predict_with_quantiles(self, molecules: Any, *levels: float) -> list[np.ndarray]:
@@ -72,7 +120,13 @@ class CostModel:
         return unseen
 
     def save(self, path: FilePath) -> None:
-        """Write one file under exactly this name, for `mlpes.load`."""
+        """Write the model to one file, which `load` reads.
+
+        Parameters
+        ----------
+        path : str or path
+            The exact name; no ending is added. An existing file is replaced atomically.
+        """
         write_archive(path, "cost", self._content())
 
     def _content(self) -> dict[str, Any]:

@@ -36,9 +36,26 @@ class Collection:
 
 
 def read_molecules(path: FilePath, length_unit: str | None = None) -> Collection:
-    """A multi-frame XYZ file, or a folder with one molecule a file, in Angstrom unless "bohr" is given.
+    """Read molecules of different sizes, with their names.
 
     A molecule's name is its file's, its `name=`, its comment if that is one distinct word, or its number.
+
+    Parameters
+    ----------
+    path : str or path
+        A multi-frame XYZ file, or a folder with one molecule a file.
+    length_unit : {"Angstrom", "bohr"}, optional
+        By default Angstrom, which is checked against the bond lengths.
+
+    Returns
+    -------
+    Collection
+        Its `molecules` are in Angstrom.
+
+    Raises
+    ------
+    InputError
+        If a file is malformed, or its lengths cannot be in Angstrom.
     """
     if os.path.isdir(path):
         files = xyz_files(path)
@@ -87,10 +104,28 @@ def _frame_names(frames: Sequence[Frame]) -> list[str]:
 
 
 def read_costs(collection: Collection, path: FilePath | None = None, key: str | None = None) -> np.ndarray:
-    """Each molecule's cost: from its comment line, or from a list, a table of names or a log at `path`.
+    """Read the cost of each molecule.
 
-    `key` names the value in the comment, or the table's column. Times come back in seconds, and memory in MB.
-    A molecule that has no completed job in a log gets NaN, which `fit_cost` leaves out.
+    Parameters
+    ----------
+    collection : Collection
+        As `read_molecules` gives it.
+    path : str or path, optional
+        A list in the molecules' order, a table of names, or a log of Slurm's. By default the costs are in the
+        molecules' comment lines.
+    key : str, optional
+        The value's name in the comment, or the table's column.
+
+    Returns
+    -------
+    ndarray of shape (n,)
+        Times in seconds, and memory in MB. A molecule without a completed job in a log has NaN, which
+        `fit_cost` leaves out.
+
+    Raises
+    ------
+    InputError
+        If a cost is missing or ambiguous, or the order of a list is unclear.
     """
     if path is None:
         return _comment_costs(collection, key)

@@ -37,9 +37,11 @@ class Regression:
         return values, gradients
 
     def predict(self, x: np.ndarray) -> np.ndarray:
+        """The values (n,) at input vectors (n, D)."""
         return self._threaded(x, with_gradients=False)[0]
 
     def gradients(self, x: np.ndarray) -> np.ndarray:
+        """The derivatives (n, D) of the values in the input vectors (n, D)."""
         return self._threaded(x, with_gradients=True)[1]
 
     def hessians(self, x: np.ndarray) -> np.ndarray:
@@ -91,7 +93,36 @@ class Regression:
 def regress(
     x: np.ndarray, y: np.ndarray, settings: Settings, columns: np.ndarray | None = None
 ) -> Regression:
-    """Fit values `y` (n,) at `x` (n, D). `columns` (P, width) selects the normalised invariant kernel."""
+    """Kernel ridge regression of values on input vectors.
+
+    The model is f(x) = prior + sum_i c_i k(x, x_i), where (K + lambda I) c = y - prior (Rasmussen and
+    Williams, Gaussian Processes for Machine Learning, 2006, eq. 2.27).
+
+    Parameters
+    ----------
+    x : ndarray of shape (n, D)
+        The inputs.
+    y : ndarray of shape (n,)
+        Their values.
+    settings : Settings
+        The kernel, and which of its hyperparameters are searched.
+    columns : ndarray of shape (P, width), optional
+        P orders of the inputs' columns that leave the value unchanged. They select the invariant kernel S(a,
+        b) / sqrt(S(a, a) S(b, b)), where S sums k over those orders of a.
+
+    Returns
+    -------
+    Regression
+        Its `predict` gives values, and its `reports` the hyperparameters of each layer.
+
+    Raises
+    ------
+    InputError
+        If the shapes disagree, a number is not finite, or there are too few points to search or too many to
+        fit.
+    FitError
+        If the kernel matrix is singular wherever the search looked.
+    """
     x, y = np.require(x, float, ("C", "W")), np.require(y, float, ("C", "W"))
     if x.ndim != 2 or y.shape != (len(x),) or not x.size:
         raise InputError(f"expected inputs of shape (n, D) and n values, not {x.shape} and {y.shape}")

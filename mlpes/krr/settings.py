@@ -15,7 +15,15 @@ KERNEL_NAMES = (
 
 @dataclass(frozen=True)
 class Axis:
-    """`points` values, evenly spaced in log2 from 2**low to 2**high."""
+    """The values that a `Grid` tries first for one hyperparameter, evenly spaced in its logarithm.
+
+    Parameters
+    ----------
+    low, high : float
+        The first value is 2**low and the last 2**high.
+    points : int, default 6
+        How many there are.
+    """
 
     low: float
     high: float
@@ -24,7 +32,15 @@ class Axis:
 
 @dataclass(frozen=True)
 class Grid:
-    """MLatom's nested grid search. An axis left as None has MLatom's default for the kernel."""
+    """MLatom's nested grid search: each round spans the last one's best value and its two neighbours.
+
+    Parameters
+    ----------
+    sigma, ridge, c : Axis, optional
+        The first round's values; by default MLatom's for the kernel.
+    depth : int, default 3
+        The number of rounds.
+    """
 
     sigma: Axis | None = None
     ridge: Axis | None = None
@@ -34,17 +50,51 @@ class Grid:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Settings:
-    """The kernel, its hyperparameters and how the ones left as None are searched.
+    """The kernel, its hyperparameters, and how those left as None are searched.
 
-    `ridge` is lambda; `gradient_ridge` defaults to it. `c` and `degree` belong to the polynomial kernel,
-    `nn` to Matern, `period` and `sigmap` to the periodic and decaying ones. `prior` is a number or "mean";
-    None is the model's own default.
+    Parameters
+    ----------
+    kernel : str, optional
+        "gaussian" (the default), "laplacian", "exponential", "matern", "periodic", "decaying", "linear" or
+        "polynomial". docs/methods.md has their formulas.
+    sigma : float, optional
+        The kernel's width, in the unit of the inputs.
+    ridge : float, optional
+        Lambda, which is added to the diagonal of the kernel matrix.
+    gradient_ridge : float, optional
+        The same for the rows of gradients; by default `ridge`.
+    nn : int, default 2
+        The order of the Matern kernel, whose nu is nn + 1/2.
+    c : float or None, default 100
+    degree : int, default 2
+        Of the polynomial kernel, (x . z + c)**degree.
+    period : float, default 1
+    sigmap : float, default 100
+        The period of the periodic and decaying kernels, and the width of the latter's periodic factor.
+    prior : float or "mean", optional
+        The constant that is taken off the values, in their unit. By default 0, but the mean for the automatic
+        surface.
+    layers : int, optional
+        Self-correcting layers, each of which learns what the earlier ones left. By default one, but the
+        automatic surface adds more while they help.
+    grid : Grid, optional
+        MLatom's nested grid search, in place of the adaptive one.
+    validation : "loo", int or sequence of (ndarray, ndarray), optional
+        What the search scores on: leave-one-out errors, so many random folds, or pairs of fitted and held-out
+        indices from 0, whose errors are pooled. By default the search chooses.
+    loss : {"rmse", "mae"}, default "rmse"
+        How it scores them.
+    cross_validate : bool, default False
+        Keep the leave-one-out errors of the finished fit. The automatic surface always does.
+    spot_check : bool, default False
+        A large fit has those for a random part of its points only, in half the time.
+    seed : int, default 0
+        Of random subsets and folds.
 
-    The search is adaptive unless `grid` is given. It scores by `loss` on `validation`: "loo" for
-    leave-one-out, a number of random folds, or (fitted, held out) pairs of 0-based indices whose errors are
-    pooled. None leaves the choice to the search. `cross_validate` asks for the leave-one-out errors of the
-    finished fit. With `spot_check`, a large fit has them for a random part of its points only, in half the
-    time.
+    Raises
+    ------
+    InputError
+        If a ridge, the number of layers, the prior, the loss or the validation is invalid.
     """
 
     kernel: str | None = None

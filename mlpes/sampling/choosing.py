@@ -28,13 +28,45 @@ def sample(
     manhattan: bool = False,
     seed: int = 0,
 ) -> np.ndarray:
-    """The 0-based indices of `count` points (a fraction if below 1), in the order of choice.
+    """Choose which points to label, from their structures alone.
 
-    `data` is a data set, whose labels are never looked at, or descriptor vectors (n, D). The new points
-    extend those in `chosen`. "balanced" finds the symmetry itself unless given `permutations`.
-    "structure-based" and "farthest-point" work on the RE descriptor of `reference` (default: the first
-    geometry). `slices` first cuts the grid into shells round that geometry, or round a reference vector
-    (default: all ones), and samples each alike.
+    The structural methods add, one at a time, the point whose distance to its nearest chosen point is
+    largest. "structure-based" starts at the reference (Dral, Owens, Yurchenko and Thiel, J. Chem. Phys. 146,
+    244108 (2017)), and "farthest-point" at the most distant pair; both measure in the RE descriptor.
+    "balanced" counts permuted copies as the same point, and measures every second pick against the local
+    spacing, so that the crowded well gets points as well as the rim.
+
+    Parameters
+    ----------
+    data : Dataset or ndarray of shape (n, D)
+        Geometries, whose labels are never looked at, or descriptor vectors.
+    count : int or float
+        How many points to add, or below 1 that fraction of all.
+    method : {"balanced", "structure-based", "farthest-point", "random", "none"}, default "balanced"
+        "none" takes the points in their order.
+    chosen : sequence of int
+        Points that are chosen already, and that the new ones extend.
+    slices : int, default 1
+        First cut the data into so many shells round the reference, and sample each alike.
+    reference : ndarray of shape (atoms, 3) or (D,), optional
+        The geometry of RE in Angstrom (by default the first), or the vector at the centre of the slices (by
+        default all ones).
+    permutations : ndarray of shape (P, atoms), optional
+        The symmetry for "balanced", which otherwise finds it.
+    manhattan : bool, default False
+        Whether "structure-based" and "farthest-point" measure in the 1-norm.
+    seed : int, default 0
+        For "random".
+
+    Returns
+    -------
+    ndarray of int, of shape (count,)
+        The new points' indices from 0, in the order of choice.
+
+    Raises
+    ------
+    InputError
+        For an unknown method, more points than are left, or "balanced" with vectors or slices.
     """
     if method not in METHODS:
         raise InputError(f"unknown sampling {method!r}; expected one of {', '.join(METHODS)}")

@@ -20,12 +20,27 @@ _UNWATCHED = 0.1
 
 
 class Calculator(BaseCalculator):
-    """Energies in eV and forces in eV/Angstrom from a surface or its file.
+    """An ASE calculator that gives a surface's energy in eV and its forces in eV/Angstrom.
 
-    The atoms may come in any order that can be matched without doubt. The match is made on the first
-    geometry of each `Atoms` object and then kept, so that a trajectory stays on one smooth surface.
-    `get_property` also gives "hessian" (eV/Angstrom**2) and "uncertainty" (one standard deviation, eV).
-    It warns once, at the first geometry that lies outside the training data.
+    The atoms may come in any order that can be matched without doubt. The match is made on the first geometry
+    of each `Atoms` object and then kept, so that a trajectory stays on one smooth surface. `get_property`
+    also gives "hessian" and "uncertainty".
+
+    Parameters
+    ----------
+    model : Surface, str or path
+        A surface, or its file.
+
+    Raises
+    ------
+    InputError
+        If the model is no whole surface. A calculation raises it for another molecule, for atoms that cannot
+        be matched, and for a periodic cell.
+
+    Warns
+    -----
+    UserWarning
+        Once, at the first geometry that lies outside the training data.
     """
 
     implemented_properties: ClassVar = ["energy", "free_energy", "forces", "hessian", "uncertainty"]  # type: ignore[misc]
@@ -95,9 +110,33 @@ class Calculator(BaseCalculator):
             self._extras["uncertainty"] = self._to_ev * self.model.uncertainties(xyz).item()
 
     def get_hessian(self, atoms: Atoms | None = None) -> np.ndarray:
+        """The analytic second derivatives of the energy.
+
+        Parameters
+        ----------
+        atoms : ase.Atoms, optional
+            By default, those of the last calculation.
+
+        Returns
+        -------
+        ndarray of shape (3 atoms, 3 atoms)
+            In eV per square Angstrom, in the order of these atoms.
+        """
         return self.get_property("hessian", atoms)
 
     def get_uncertainty(self, atoms: Atoms | None = None) -> float:
+        """One standard deviation of the energy, as `Surface.uncertainties` gives it.
+
+        Parameters
+        ----------
+        atoms : ase.Atoms, optional
+            By default, those of the last calculation.
+
+        Returns
+        -------
+        float
+            In eV.
+        """
         return self.get_property("uncertainty", atoms)
 
     def _watch(self, xyz: np.ndarray) -> None:

@@ -28,11 +28,46 @@ _SAME_GEOMETRY = 6  # decimals, in Angstrom
 
 
 def fit(data: Dataset, options: FitOptions | None = None, **keywords: Any) -> Surface:
-    """Learn a surface from all of `data`: the automatic model, unless the options select the classic one.
+    """Learn a potential energy surface by kernel ridge regression.
 
-    `keywords` are the fields of `FitOptions`. The automatic model sets aside labels that the others
-    contradict, with a `SuspectLabels` warning. Labels that do not belong to their geometries at all, as after
-    a shift by one line, raise InputError.
+    The energy is f(x) = prior + sum_i c_i k(x, x_i), where x is a descriptor of the geometry and (K + lambda)
+    c = y - prior. Gradients add the kernel's derivatives as basis functions. The automatic model chooses the
+    symmetry, descriptor, kernel and lambda itself; the classic model is MLatom's KREG. Both are described in
+    docs/methods.md.
+
+    Parameters
+    ----------
+    data : Dataset
+        Geometries (n, atoms, 3) in Angstrom, with energies (n,), gradients (n, atoms, 3) or both. All of it
+        is learned. The order of the rows does not affect the automatic model, unless they are the frames of a
+        trajectory.
+    options : FitOptions, optional
+        By default, those of the automatic model.
+    **keywords
+        Fields of `FitOptions`, which take precedence over `options`.
+
+    Returns
+    -------
+    Surface
+        With energies in the data's unit.
+
+    Raises
+    ------
+    InputError
+        If the data or the options are invalid, the numbers contradict their units, the gradients contradict
+        the energies, or the labels do not belong to their geometries, as after a shift by one line.
+    FitError
+        If the kernel matrix is singular whatever lambda is.
+
+    Warns
+    -----
+    SuspectLabels
+        If the automatic model set aside labels that the others contradict.
+
+    References
+    ----------
+    Rasmussen and Williams, Gaussian Processes for Machine Learning (2006), chapters 2 and 5.
+    Dral, Owens, Yurchenko and Thiel, J. Chem. Phys. 146, 244108 (2017).
     """
     return _announced(_fit(data, replace(options or FitOptions(), **keywords)))
 
@@ -75,10 +110,38 @@ def _announced(surface: Surface) -> Surface:
 
 
 def fit_delta(levels: Sequence[Dataset], options: FitOptions | None = None, **keywords: Any) -> Surface:
-    """One surface from several levels of theory, cheapest first, in the unit of the last.
+    """Learn one surface from several levels of theory (delta-learning).
 
-    The first level gets a surface, and each later one a correction to the one before. The differences are
-    taken from that level's labels if it has them at all these geometries, and otherwise from the model.
+    The surface is E = f_1 + d_2 + ... + d_L, where f_1 is fitted to the cheapest level and d_l to the
+    difference between levels l and l - 1. That difference is taken from the cheaper level's labels if it has
+    them at all these geometries, and otherwise from the model so far.
+
+    Parameters
+    ----------
+    levels : sequence of Dataset
+        Two or more, cheapest first, with energies and the same atoms in the same order. Their geometries and
+        units may differ.
+    options : FitOptions, optional
+        For every level. Pairs of indices in `validation` belong to the last.
+    **keywords
+        Fields of `FitOptions`, which take precedence over `options`.
+
+    Returns
+    -------
+    Surface
+        With one entry of `levels` for each, and energies in the unit of the last.
+
+    Raises
+    ------
+    InputError
+        If the levels have different atoms or one has no energies, and as for `fit`.
+    FitError
+        As for `fit`.
+
+    Warns
+    -----
+    SuspectLabels
+        As for `fit`.
     """
     if len(levels) < 2:
         raise InputError("delta-learning needs a baseline and at least one costlier level")

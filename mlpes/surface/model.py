@@ -28,10 +28,30 @@ _HESSIAN_NUMBERS = 200_000  # second derivatives in the features that one thread
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Surface:
-    """The sum of `levels`, for the atoms `numbers` in that order, with energies in `unit`.
+    """A fitted potential energy surface, as `fit`, `fit_delta` and `load` give it.
 
-    Methods take geometries (n, atoms, 3) in Angstrom; one geometry (atoms, 3) counts as n = 1. `reference`
-    is the training geometry of lowest energy, and `info` describes the fit.
+    Methods take geometries (n, atoms, 3) in Angstrom, with the atoms in the order of `numbers`; one geometry
+    (atoms, 3) counts as n = 1. They raise InputError for another shape, for coordinates that are not finite,
+    and where coinciding atoms leave an energy undefined.
+
+    Attributes
+    ----------
+    numbers : ndarray of shape (atoms,)
+        The atomic numbers.
+    unit : str
+        Of the energies, which is that of the training data.
+    permutations : ndarray of shape (P, atoms)
+        The atom orders that leave the energy unchanged, the identity first.
+    reference : ndarray of shape (atoms, 3)
+        The training geometry of lowest energy.
+    levels : sequence of TheoryLevel
+        The functions whose sum the surface is, one for each level of theory, cheapest first.
+    info : dict
+        The kind of "model", a "summary" in words, and each of the "layers" with its hyperparameters.
+    is_correction : bool
+        Whether this is only the difference between two levels.
+    check_shift : bool
+        Whether a classic model's `suspects` are to look for shifted labels too. It is not saved.
     """
 
     numbers: np.ndarray
@@ -100,14 +120,22 @@ class Surface:
         """Estimate - label at each training point of the last level, as a new geometry would find it.
 
         Scattered points are left out singly, the planes of a grid and the stretches of a trajectory whole.
-        Points that were never held out, such as suspects, have NaN.
+
+        Returns
+        -------
+        ndarray of shape (n,), or None
+            In `unit` and in the order of the training data. Points that were never held out, such as
+            suspects, have NaN. A classic model has none unless it was fitted with `cross_validate`.
         """
         errors = self.error_models[-1].held_out_errors()
         return None if errors is None else self.levels[-1].among_given(errors)
 
     @property
     def leave_one_out_errors(self) -> np.ndarray | None:
-        """As `held_out_errors`, but leaving points out singly, which flatters grids and trajectories."""
+        """As `held_out_errors`, but leaving points out singly, which flatters grids and trajectories.
+
+        A suspect has its error in the fit that found it.
+        """
         last = self.levels[-1]
         if last.regression.held_out_errors is None:
             return None
@@ -161,18 +189,70 @@ class Surface:
             )
 
     def energies(self, xyz: np.ndarray) -> np.ndarray:
-        """(n,), in `unit`."""
+        """The energy of each geometry.
+
+        Parameters
+        ----------
+        xyz : ndarray of shape (n, atoms, 3)
+            In Angstrom.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            In `unit`.
+        """
         return self._threaded(xyz, with_gradients=False)[0]
 
     def gradients(self, xyz: np.ndarray) -> np.ndarray:
-        """(n, atoms, 3), in `unit` per Angstrom."""
+        """The analytic gradient of each energy, which is minus the force.
+
+        Parameters
+        ----------
+        xyz : ndarray of shape (n, atoms, 3)
+            In Angstrom.
+
+        Returns
+        -------
+        ndarray of shape (n, atoms, 3)
+            In `unit` per Angstrom.
+        """
         return self._threaded(xyz, with_gradients=True)[1]
 
     def energies_and_gradients(self, xyz: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`energies` and `gradients` together, in the time of the second.
+
+        Parameters
+        ----------
+        xyz : ndarray of shape (n, atoms, 3)
+            In Angstrom.
+
+        Returns
+        -------
+        energies : ndarray of shape (n,)
+            In `unit`.
+        gradients : ndarray of shape (n, atoms, 3)
+            In `unit` per Angstrom.
+        """
         return self._threaded(xyz, with_gradients=True)
 
     def hessians(self, xyz: np.ndarray) -> np.ndarray:
-        """(n, 3 atoms, 3 atoms), in `unit` per square Angstrom."""
+        """The analytic second derivatives of each energy.
+
+        Parameters
+        ----------
+        xyz : ndarray of shape (n, atoms, 3)
+            In Angstrom.
+
+        Returns
+        -------
+        ndarray of shape (n, 3 atoms, 3 atoms)
+            In `unit` per square Angstrom, with x, y and z of each atom in turn.
+
+        Raises
+        ------
+        InputError
+            If the kernel has cusps.
+        """
         xyz = self._checked(xyz)
         hessians = np.zeros((len(xyz), self.reference.size, self.reference.size))
 
@@ -185,24 +265,77 @@ class Surface:
         return _finite(hessians)
 
     def uncertainties(self, xyz: np.ndarray) -> np.ndarray:
-        """One standard deviation of each energy; 1.96 of them make a 95 % interval."""
+        """One standard deviation of each energy; 1.96 of them make a 95 % interval.
+
+        It is s sqrt(v + lambda), where v = k(x, x) - k_x . (K + lambda)^-1 k_x is the Gaussian-process
+        variance (Rasmussen and Williams, Gaussian Processes for Machine Learning, 2006, eq. 2.26) and s is
+        calibrated on held-out errors. The variances of several levels add. The first call factorises the
+        kernel matrix again.
+
+        Parameters
+        ----------
+        xyz : ndarray of shape (n, atoms, 3)
+            In Angstrom.
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            In `unit`.
+
+        Raises
+        ------
+        FitError
+            If the model has fewer than three points, or a kernel that is not positive definite.
+        """
         parts = _streamed(self._checked(xyz))
         return np.sqrt(
             np.hstack([sum(one.uncertainties(part) ** 2 for one in self.error_models) for part in parts])
         )
 
     def covariances(self, xyz: np.ndarray, level: int = -1) -> np.ndarray:
-        """(n, n): how the errors of one level (0 is the cheapest) vary together, in `unit` squared."""
+        """How the errors of one level of theory vary together.
+
+        Parameters
+        ----------
+        xyz : ndarray of shape (n, atoms, 3)
+            In Angstrom.
+        level : int, default -1
+            The level, where 0 is the cheapest.
+
+        Returns
+        -------
+        ndarray of shape (n, n)
+            In `unit` squared.
+
+        Raises
+        ------
+        FitError
+            As for `uncertainties`.
+        """
         return self.error_models[level].covariances(self._checked(xyz))
 
     def uncertainties_of_sums(
         self, xyz: np.ndarray, weights: np.ndarray, averages: bool = False
     ) -> np.ndarray:
-        """One standard deviation of `weights.T @ energies(xyz)`, for `weights` (n, sums).
+        """One standard deviation of each weighted sum of energies, `weights.T @ energies(xyz)`.
 
-        A level's shift is such a sum, and so is a finite difference. If they are `averages` over wide
-        regions, or differences of such, the residuals of the training labels there count too. A model that
-        defines no uncertainties gives infinity.
+        It is sqrt(w . C w), with the calibrated covariance C. A vibrational level's shift is such a sum, and
+        so is a finite difference.
+
+        Parameters
+        ----------
+        xyz : ndarray of shape (n, atoms, 3)
+            In Angstrom.
+        weights : ndarray of shape (n, sums)
+            One column w for each sum.
+        averages : bool, default False
+            Whether the sums are averages over wide regions, or differences of such. Then the same sums of the
+            training labels' residuals count too.
+
+        Returns
+        -------
+        ndarray of shape (sums,)
+            In `unit` times that of the weights; infinite if the model defines no uncertainties.
         """
         xyz, variances = self._checked(xyz), np.zeros(weights.shape[1])
         for one in self.error_models:
@@ -213,7 +346,20 @@ class Surface:
         return np.sqrt(variances)
 
     def outside(self, xyz: np.ndarray) -> np.ndarray:
-        """Whether each geometry lies beyond the training data, where the energy is a guess."""
+        """Whether each geometry lies beyond the training data, where the energy is a guess.
+
+        It does if it is further from the data than 1.2 times their widest gap, if the guard changes its
+        energy, or if it has moved in a direction that the data never did.
+
+        Parameters
+        ----------
+        xyz : ndarray of shape (n, atoms, 3)
+            In Angstrom.
+
+        Returns
+        -------
+        ndarray of bool, of shape (n,)
+        """
         xyz = self._checked(xyz)
         beyond = np.empty(len(xyz), bool)
 
@@ -234,7 +380,18 @@ class Surface:
         return Coverage.of(self.levels[0].examples.xyz, self.permutations)
 
     def layer_energies(self, xyz: np.ndarray) -> np.ndarray:
-        """(layers, n): the energies of the model that ends after each self-correcting layer."""
+        """The energies of the model that ends after each self-correcting layer of the last level.
+
+        Parameters
+        ----------
+        xyz : ndarray of shape (n, atoms, 3)
+            In Angstrom.
+
+        Returns
+        -------
+        ndarray of shape (layers, n)
+            In `unit`. The last row is `energies`.
+        """
         xyz, (*others, last) = self._checked(xyz), self.levels
         below = replace(self, levels=others).energies(xyz) if others else 0.0
         return below + np.hstack([last.layer_energies(part) for part in _streamed(xyz)])
@@ -248,6 +405,13 @@ class Surface:
         return energies, gradients
 
     def save(self, path: FilePath) -> None:
+        """Write the model and its training data to one file, which `load` reads.
+
+        Parameters
+        ----------
+        path : str or path
+            The exact name; no ending is added. An existing file is replaced atomically.
+        """
         content = {
             field.name: getattr(self, field.name) for field in fields(self) if field.name != "check_shift"
         }

@@ -11,13 +11,44 @@ from mlpes.krr.settings import Settings
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FitOptions(Settings):
-    """The keywords of `mlpes.fit`. Atom indices count from 0.
+    """The keywords of `fit`. Atom indices count from 0.
 
-    `permutations` (P, atoms) lists the atom orders that leave the energy unchanged, the identity first.
-    `sorted_sets` are the sets of atoms within which sorted RE sorts (default: all atoms). `reference` is the
-    geometry of RE (default: the training geometry of lowest energy). `learn` defaults to all labels given.
-    `correction` marks the energies as differences between two levels, which are no surface by themselves.
-    Without `check_labels`, every label is trusted: none is named, set aside or softened, and none refused.
+    Besides those below, it has all the fields of `Settings`, such as `sigma`, `ridge`, `prior` and `seed`.
+
+    Parameters
+    ----------
+    model : {"auto", "kreg"}, optional
+        The automatic or the classic model. By default the automatic one, unless `descriptor`, `arrangement`,
+        `invariant_kernel`, `kernel`, `sigma` or `grid` is given.
+    descriptor : {"RE", "ID", "CM"}, optional
+        The classic model's: r_reference / r for each pair of atoms (the default), 1 / r, or the Coulomb
+        matrix.
+    arrangement : {"unsorted", "sorted", "permuted"}, optional
+        Whether that descriptor takes the atoms as they come (the default), sorted, or in each permuted order.
+    invariant_kernel : bool, default False
+        Sum the classic model's kernel over the `permutations`.
+    permutations : ndarray of shape (P, atoms), optional
+        Atom orders that leave the energy unchanged; generators suffice. The automatic model finds its own.
+    select_permutations : bool, default False
+        The classic model keeps only those that bring some training geometry closest to the reference.
+    sorted_sets : sequence of sequence of int, optional
+        The sets of atoms within which sorted RE sorts; by default all atoms.
+    reference : ndarray of shape (atoms, 3), optional
+        The geometry of RE, in Angstrom; by default the training geometry of lowest energy.
+    learn : {"values", "gradients", "both"}, optional
+        By default, all the labels that are given.
+    correction : bool, default False
+        The energies are differences between two levels of theory, and no surface by themselves.
+    check_labels : bool, default True
+        If False, every label is trusted: none is named, set aside or softened, and none refused.
+    check_shift : bool, default True
+        If False, labels are not tried beside the next geometry. This is for a sample of a data set that has
+        passed `require_unshifted`.
+
+    Raises
+    ------
+    InputError
+        If a field has a value that it cannot take.
     """
 
     model: Literal["auto", "kreg"] | None = None

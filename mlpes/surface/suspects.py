@@ -16,10 +16,19 @@ class SuspectLabels(UserWarning):
 
 @dataclass(frozen=True)
 class Suspect:
-    """The training point `index` (from 0), whose energy lies `deviation` cm-1 above what the others give.
+    """A training label that the others contradict.
 
-    The `reason` is its "energy" or its "gradient", which the surface through the others contradicts, or that
-    it is a "repeat" of a geometry with another energy. `level` counts the levels of theory from the cheapest.
+    Attributes
+    ----------
+    index : int
+        The point's place in the training data of its level, from 0.
+    deviation : float
+        How far its energy lies above what the others give, in cm-1.
+    reason : {"energy", "gradient", "repeat"}
+        Which label the surface through the others contradicts, or that the point repeats a geometry with
+        another energy.
+    level : int
+        The level of theory, where 0 is the cheapest.
     """
 
     index: int

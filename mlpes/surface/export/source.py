@@ -104,9 +104,28 @@ _LANGUAGES = {".c": (C, _C_USAGE, _C_FILE), ".f90": (Fortran, _FORTRAN_USAGE, _F
 
 
 def export_model(surface: Surface, path: FilePath, name: str = "pes") -> float:
-    """Write the energy and gradient as C (`.c`) or Fortran 90 (`.f90`), and return the check value.
+    """Write a surface's energy and gradient as one self-contained file of C or Fortran 90.
 
-    The public functions begin with `name`, so that one program can hold several surfaces.
+    Parameters
+    ----------
+    surface : Surface
+        A whole surface. The code takes Angstrom, and gives energies in the surface's unit.
+    path : str or path
+        The file, whose ending `.c` or `.f90` chooses the language.
+    name : str, default "pes"
+        A letter and up to 14 more letters, digits or underscores. The public functions begin with it, so that
+        one program can hold several surfaces.
+
+    Returns
+    -------
+    float
+        The check value: the energy of `surface.reference`, with which the code's `NAME_check` compares its
+        own.
+
+    Raises
+    ------
+    InputError
+        For a bare correction or a model of vectors, and for an invalid ending or name.
     """
     if not isinstance(surface, Surface):
         raise InputError("only a surface that was trained on geometries can be exported")
