@@ -95,7 +95,9 @@ def test_a_few_runs_of_one_molecule(ch3cl, count):
     predicted, upper = mlpes.fit_cost(ch3cl[:count], costs[:count]).predict_with_quantiles(
         ch3cl[40:300], 0.95
     )
-    assert relative_error(predicted, costs[40:]) < (0.03 if count == 40 else 0.15)
+    # A handful of runs can give no more than their median, and must give no less.
+    constant = relative_error(np.full(len(predicted), np.median(costs[:count])), costs[40:])
+    assert relative_error(predicted, costs[40:]) < (0.15 if count == 40 else 1.02) * constant
     assert np.mean(costs[40:] <= upper) > 0.8
 
 

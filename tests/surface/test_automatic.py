@@ -124,7 +124,8 @@ def test_the_users_choices_override():
 @pytest.mark.parametrize("count", [1, 2, 4])
 def test_a_handful_of_points_is_fitted(count):
     data = toy_data("water", count)
-    assert error(mlpes.fit(data), data) < 0.8 * CM * np.ptp(data.energies) + 1e-6
+    # No constant does better than the mean, whose error is the standard deviation.
+    assert error(mlpes.fit(data), data) < 1e-3 * CM * np.std(data.energies) + 1e-6
 
 
 @pytest.mark.parametrize("nested", [True, False])
