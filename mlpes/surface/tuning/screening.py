@@ -138,8 +138,5 @@ def _judge_repeats(
         ):
             reasons.update(dict.fromkeys(group, reason))
         else:
-            undecided = (
-                screened[leader]
-                and (np.abs(deviations[group[~agrees]]) < _CLEARER * abs(deviations[best])).any()
-            )
+            undecided = (np.abs(deviations[group[~agrees]]) < _CLEARER * abs(deviations[best])).any()
             reasons.update(dict.fromkeys(group if undecided else group[~agrees], "repeat"))
