@@ -66,9 +66,11 @@ def test_of_two_permuted_copies_the_wrong_one_goes_even_if_it_comes_first():
     assert [(suspect.index, suspect.reason) for suspect in model.suspects] == [(1, "repeat"), (103, "repeat")]
 
 
-def test_of_two_copies_that_too_few_points_cannot_judge_neither_is_trusted():
-    xyz = water_geometries(9)[[*range(9), 2]]
-    assert named(mlpes.fit(water(xyz, 300.0 * (np.arange(10) == 9)))) == [2, 9]
+@pytest.mark.parametrize(("count", "expected"), [(4, [2, 4]), (11, [2])])
+def test_of_two_copies_in_a_small_set_the_first_is_not_favoured(count, expected):
+    data = toy_data("hydrogen", count)[[*range(count), 2]]
+    data.energies[2] += 300 / HARTREE
+    assert named(mlpes.fit(replace(data, unit="hartree"))) == expected
 
 
 def test_noise_is_not_taken_for_wrong_labels():

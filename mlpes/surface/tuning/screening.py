@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mlpes.krr.cholesky import SingularKernel
-from mlpes.krr.layer import KernelRidge
+from mlpes.krr.layer import KernelRidge, fit_stably
 from mlpes.krr.outliers import Verdict, contradicted
 from mlpes.krr.points import Points
 from mlpes.runtime.errors import InputError
@@ -29,6 +29,8 @@ _SWAYING = 0.5  # of the squared scores of all other points
 _SURROUNDED = 2.0  # times the deviation of the most isolated ordinary points
 _BY_ENERGY = 0.3  # of a point's score that its energy must reach, or the gradient is to blame
 _CLEARER = 2.0  # times as close to the estimate as its rival, that a repeat must be to be kept
+_FEWEST_FOR_ESTIMATES = 5  # geometries, from which the others can say which of two repeats is right
+_MOST_DISPUTED = 0.25  # share of the geometries; if more have repeats that differ, that is noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,9 +70,13 @@ def screen(chosen: Hyperparameters, problem: Problem, most_rows: int, bar: float
     parts = np.array_split(
         problem.order, max(1, min(-(-rows // most_rows), len(problem.order) // _FEWEST_IN_PART))
     )
+    barred = problem.very_high.copy()
+    barred[disputed(problem)] = True
     for part in parts if len(problem.order) >= FEWEST else ():
         points, high = replace(examples, noise=noise)[part].points(chosen.descriptor), problem.very_high[part]
-        verdict = _verdict(estimator, points, np.flatnonzero(high), bar or _LIKELY, problem.wavenumber)
+        verdict = _verdict(
+            estimator, points, np.flatnonzero(barred[part]), bar or _LIKELY, problem.wavenumber
+        )
         found = verdict.residuals
         deviations[part] = found.deviations
         scores[part], ratios[part[verdict.aside]] = found.scores / (verdict.amplitude or 1.0), verdict.ratios
@@ -85,7 +91,13 @@ def screen(chosen: Hyperparameters, problem: Problem, most_rows: int, bar: float
     }
     amplitude = float(np.median(amplitudes)) if amplitudes else 0.0
     if estimator.ridge is not None:
-        _judge_repeats(problem, deviations, reasons, amplitude * np.sqrt(estimator.ridge * noise))
+        screened = np.abs(deviations[np.isfinite(deviations)])
+        typical = np.median(screened) if len(screened) else 0.0
+        if _FEWEST_FOR_ESTIMATES <= len(problem.order) < min(FEWEST, len(noise)):
+            points = replace(examples, noise=noise)[problem.order].points(chosen.descriptor)
+            deviations[problem.order] = -fit_stably(estimator, points).leave_one_out().errors
+        scatter = np.maximum(typical, amplitude * np.sqrt(2 * estimator.ridge * noise))
+        _judge_repeats(problem, deviations, reasons, scatter)
     if list(reasons.values()).count("repeat") > len(noise) / 2:
         raise InputError("most points repeat a geometry with another energy; are these the right geometries?")
     suspects = [
@@ -94,6 +106,17 @@ def screen(chosen: Hyperparameters, problem: Problem, most_rows: int, bar: float
     ]
     walls = np.setdiff1d(np.flatnonzero(problem.very_high & bool(amplitude)), np.array(list(reasons), int))
     return Screening(suspects, walls, deviations, scores, amplitude)
+
+
+def disputed(problem: Problem) -> np.ndarray:
+    """All copies of the few geometries that are repeated with another energy.
+
+    Nothing says yet which copy is wrong, so none should shape the model that is to decide it.
+    """
+    energies, first = problem.examples.energies, problem.repeats
+    contested = np.unique(first[np.abs(energies - energies[first]) > NEGLIGIBLE * problem.wavenumber])
+    rare = len(contested) <= _MOST_DISPUTED * len(problem.order) and not problem.values_ignored
+    return np.flatnonzero(np.isin(first, contested) & rare)
 
 
 def _evidently_wrong(ratios: np.ndarray, problem: Problem) -> np.ndarray:
@@ -115,21 +138,21 @@ def _verdict(
 
 
 def _judge_repeats(
-    problem: Problem, deviations: np.ndarray, reasons: dict[int, Reason], noise: np.ndarray
+    problem: Problem, deviations: np.ndarray, reasons: dict[int, Reason], scatter: np.ndarray
 ) -> None:
     """Only the first of each geometry was screened. Where its repeats disagree, the estimate decides.
 
-    Where it is not clearly closer to one of them, none is trusted.
+    Where it is not clearly closer to one of them, none is trusted. `scatter` is by how much two
+    right labels of each geometry may differ.
     """
     energies, first = problem.examples.energies, problem.repeats
     screened = np.isfinite(deviations)
-    typical = np.median(np.abs(deviations[screened])) if screened.any() else 0.0
     for leader in np.unique(first[first != np.arange(len(first))]):
         group = np.flatnonzero(first == leader)
         estimate = energies[leader] - deviations[leader] if screened[leader] else np.median(energies[group])
         deviations[group] = energies[group] - estimate
         best = group[np.abs(deviations[group]).argmin()]
-        allowed = max(NEGLIGIBLE * problem.wavenumber, _CONFLICT * max(typical, np.sqrt(2) * noise[leader]))
+        allowed = max(NEGLIGIBLE * problem.wavenumber, _CONFLICT * scatter[leader])
         agrees = np.abs(energies[group] - energies[best]) <= allowed
         reason: Reason | None = reasons.pop(leader, None)
         # A contradicted label takes its repeats with it, unless one of them lies on the surface.

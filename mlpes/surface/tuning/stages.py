@@ -23,6 +23,7 @@ from mlpes.surface.tuning.screening import (
     POSSIBLE,
     ROUGH_ROWS,
     Screening,
+    disputed,
     screen,
 )
 from mlpes.surface.tuning.walls import error_of_the_well, softened_noise
@@ -100,8 +101,9 @@ def _likely_without_suspects(
     wrong are left out until they no longer matter, and only then is the verdict given.
     """
     refuse_shifted_labels(start, problem)
-    chosen = rough_guess(start, problem)
-    cleared = problem = replace(problem, walls=np.flatnonzero(problem.very_high))
+    chosen = rough_guess(start, replace(problem, suspects=disputed(problem)))
+    problem = replace(problem, walls=np.flatnonzero(problem.very_high))
+    cleared = replace(problem, suspects=disputed(problem))
     for number in range(_MOST_TUNINGS):
         screening = screen(chosen, cleared, ROUGH_ROWS, POSSIBLE)
         if screening.sways(cleared.subset(LIKELIHOOD_ROWS, alike=True)):
