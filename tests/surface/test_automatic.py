@@ -11,6 +11,9 @@ from toy_surfaces import SHAPES, differences, springs, toy_data
 import mlpes
 from mlpes.runtime.errors import InputError
 from mlpes.sampling.balanced import balanced
+from mlpes.surface.options import FitOptions
+from mlpes.surface.theory_level import Examples
+from mlpes.surface.tuning.problem import Problem
 
 CM = 219474.63
 
@@ -159,6 +162,17 @@ def test_balanced_samples_nest_extend_and_skip_symmetry_copies(ch3cl):
     assert min((ch3cl.energies[picks] < low).sum(), (ch3cl.energies[picks] > high).sum()) >= 10
     doubled = np.concatenate([xyz, xyz[:, [0, 1, 3, 4, 2]]])
     assert len(set(balanced(ch3cl.numbers, doubled, 200) % 1500)) == 200
+
+
+def test_a_farthest_point_sample_is_judged_by_its_late_picks_in_any_order(ch3cl):
+    def judged(data):
+        problem, _ = Problem.of(data.numbers, Examples(data.xyz, data.energies), FitOptions(), data.unit)
+        return problem.places[problem.for_design(()).judged]
+
+    picks = judged(ch3cl[mlpes.sample(ch3cl[:5000], 500, "structure-based")[::-1]])
+    assert len(picks) == 250
+    assert np.mean(picks < 250) > 0.6
+    assert len(judged(ch3cl[:500])) == 500
 
 
 def product_grid():

@@ -19,7 +19,6 @@ from mlpes.krr.repeats import repeat_labels
 from mlpes.krr.term import Term
 from mlpes.molecules.bonds import pair_distances
 from mlpes.molecules.units import conversion
-from mlpes.sampling.picking import Picker
 from mlpes.surface.options import FitOptions
 from mlpes.surface.theory_level import Examples
 
@@ -32,6 +31,7 @@ _FEWEST_SPACED, _SPACING_PROBES = 500, 1000  # points
 # The first percentile of the distances to the nearest neighbour, over their median. Farthest-point samples of
 # public data sets have about 0.9, and random or balanced ones at most 0.7.
 _EVEN_SPACING = 0.85
+_CROWD = 5  # the neighbour whose distance tells the late picks of such a sample from the early ones
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,14 +197,14 @@ class Problem:
 def _representative(xyz: np.ndarray) -> np.ndarray:
     """Which points have errors like those of the points that were not chosen for training.
 
-    That is all of them, unless their even spacing shows a farthest-point sample. Such a sample begins with
-    isolated points at the rim, so it is picked once more, and the first half does not count.
+    That is all of them, unless their even spacing shows a farthest-point sample. Such a sample takes every
+    isolated point at the rim and leaves those among others, so only its more crowded half counts.
     """
-    judged = np.ones(len(xyz), bool)
     if len(xyz) >= _FEWEST_SPACED:
         x = 1 / pair_distances(xyz)
-        x /= x.mean(axis=0)
-        gaps = neighbour_distances(x[:_SPACING_PROBES], x, np.arange(x.shape[1])[None], rank=2)
+        x, columns = x / x.mean(axis=0), np.arange(x.shape[1])[None]
+        gaps = neighbour_distances(x[:_SPACING_PROBES], x, columns, rank=2)
         if np.quantile(gaps, 0.01) > _EVEN_SPACING * np.median(gaps):
-            judged[Picker(x).take(len(x) // 2)] = False
-    return judged
+            room = neighbour_distances(x, x, columns, rank=1 + _CROWD)
+            return room <= np.median(room)
+    return np.ones(len(xyz), bool)
