@@ -159,6 +159,8 @@ def program(page, fixture):
 def python(page, fixture):
     assert HARTREE * page.python("mlpes.fit(")["errors"].std() < 400
     assert page.python("kreg =")["kreg"].info["model"] == "KREG"
+    first, second = page.python("learning_curve(")["curve"].means
+    assert second < first / 2
     assert page.python("BFGS")["atoms"].get_distance(0, 1) == pytest.approx(1.785, abs=0.003)
 
 
