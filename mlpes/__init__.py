@@ -27,12 +27,15 @@ if TYPE_CHECKING:
     from mlpes.scheduler.work import Unfinished as Unfinished
     from mlpes.simulation.harmonic import normal_modes as normal_modes
     from mlpes.simulation.optimising import optimise as optimise
+    from mlpes.surface.assessment import cross_validate as cross_validate
+    from mlpes.surface.assessment import learning_curve as learning_curve
     from mlpes.surface.calculator import Calculator as Calculator
     from mlpes.surface.export.source import export_model as export_model
     from mlpes.surface.fitting import fit as fit
     from mlpes.surface.fitting import fit_delta as fit_delta
     from mlpes.surface.model import Surface as Surface
     from mlpes.surface.options import FitOptions as FitOptions
+    from mlpes.surface.statistics import error_statistics as error_statistics
     from mlpes.surface.suspects import SuspectLabels as SuspectLabels
     from mlpes.vibration.barriers import BeyondDataError as BeyondDataError
     from mlpes.vibration.barriers import ReachError as ReachError
@@ -50,11 +53,14 @@ _HOMES = {
     "Levels": "vibration.levels",
     "States": "vibration.states",
     "Surface": "surface.model",
+    "cross_validate": "surface.assessment",
+    "error_statistics": "surface.statistics",
     "export_model": "surface.export.source",
     "fit": "surface.fitting",
     "fit_cost": "cost.fitting",
     "fit_delta": "surface.fitting",
     "label": "campaign.labelling",
+    "learning_curve": "surface.assessment",
     "load": "loading",
     "make_grid": "campaign.grid",
     "normal_modes": "simulation.harmonic",

@@ -14,10 +14,11 @@ from mlpes.cost.features import Features, size_terms
 from mlpes.cost.molecules import Molecules
 from mlpes.krr.cholesky import Cholesky
 from mlpes.krr.kernels import Kernel
-from mlpes.krr.layer import Layer, Recipe, fit_stably
-from mlpes.krr.likelihood import misfit
+from mlpes.krr.layer import KernelRidge, Layer, fit_stably
+from mlpes.krr.likelihood import negative_log_likelihood
 from mlpes.krr.matrices import kernel_matrix
 from mlpes.krr.points import Points
+from mlpes.krr.system import leave_one_out
 from mlpes.krr.term import Term
 from mlpes.runtime.threads import run_chunks, serial_blas
 
@@ -86,8 +87,12 @@ def _weights(errors: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Sketch:
-    """The regression on the tuning runs alone, whose variance tells cheaply how new a molecule is."""
+class SubsetPosterior:
+    """The regression on the tuning runs alone, whose variance tells cheaply how new a molecule is.
+
+    This is the subset-of-data approximation of a Gaussian process: with k the kernel between a molecule and
+    the `centres`, the estimate is k . `coefficients` and its variance 1 - k . `inverse` . k.
+    """
 
     centres: np.ndarray
     coefficients: np.ndarray
@@ -102,12 +107,12 @@ class Sketch:
 
 @dataclass(frozen=True, eq=False)
 class Correction:
-    """The kernel regression of what the trend leaves. `usual` bounds the sketch's variance in training."""
+    """The kernel regression of what the trend leaves. `usual` bounds the subset's variance in training."""
 
     features: Features
     scales: np.ndarray
     layer: Layer
-    sketch: Sketch
+    subset: SubsetPosterior
     usual: float
     limits: tuple[float, float]
 
@@ -118,25 +123,27 @@ class Correction:
         def work(start: int, stop: int) -> None:
             x = self.features(molecules[start:stop]) * self.scales
             self.layer.add_to(x, values[start:stop], np.empty((0, x.shape[1])))
-            variances[start:stop] = self.sketch(x)[1]
+            variances[start:stop] = self.subset(x)[1]
 
         with serial_blas():
             run_chunks(work, len(molecules), _ROWS, "Predicting")
-        return values.clip(*self.limits), self.sketch.amplitude * (variances - self.usual).clip(0)
+        return values.clip(*self.limits), self.subset.amplitude * (variances - self.usual).clip(0)
 
     def to_content(self) -> dict[str, Any]:
-        parts = {
+        return {
             "features": vars(self.features),
+            "scales": self.scales,
             "layer": self.layer.to_content(),
-            "sketch": vars(self.sketch),
+            "sketch": vars(self.subset),
+            "usual": self.usual,
+            "limits": self.limits,
         }
-        return vars(self) | parts
 
     @classmethod
     def from_content(cls, content: dict[str, Any]) -> "Correction":
-        features, sketch = Features(**content["features"]), Sketch(**content["sketch"])
+        features, subset = Features(**content["features"]), SubsetPosterior(**content["sketch"])
         layer = Layer.from_content(content["layer"])
-        return cls(**{**content, "features": features, "layer": layer, "sketch": sketch})
+        return cls(features, content["scales"], layer, subset, content["usual"], content["limits"])
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,17 +208,20 @@ def _fit_correction(features: Features, x: np.ndarray, y: np.ndarray) -> tuple[C
     with serial_blas():
         scales, ridge, weights = _tune(x[:count], y[:count], features.group_of_column)
         x = x * scales
-        inverse = Cholesky(kernel_matrix(_KERNEL, x[:count]), ridge / weights).inverse()
-    coefficients = inverse @ y[:count]
-    sketch = Sketch(x[:count], coefficients, inverse, float(coefficients @ y[:count]) / count)
+        factor = Cholesky(kernel_matrix(_KERNEL, x[:count]), ridge / weights)
+        coefficients = factor.solve(y[:count])
+        errors, own_variances = leave_one_out(factor, coefficients)
+        inverse = factor.inverse()
+    subset = SubsetPosterior(x[:count], coefficients, inverse, float(coefficients @ y[:count]) / count)
 
-    # A run is wild if the sketch, not having seen it, misses it by far more than its variance explains.
-    estimates, variances = sketch(x)
-    variances[:count] = (1 / inverse.diagonal() - ridge / weights).clip(0)
-    estimates[:count] = y[:count] - coefficients / inverse.diagonal()
+    # A run is wild if the subset's fit, not having seen it, misses it by far more than its variance explains.
+    estimates, variances = subset(x)
+    estimates[:count], variances[:count] = y[:count] + errors, (own_variances - ridge / weights).clip(0)
     weights = _weights((y - estimates) / np.sqrt(1 + variances / ridge))
 
-    fit = fit_stably(Recipe([Term.plain(_KERNEL, x.shape[1])], ridge, ridge), Points(x, y, noise=1 / weights))
+    fit = fit_stably(
+        KernelRidge([Term.plain(_KERNEL, x.shape[1])], ridge, ridge), Points(x, y, noise=1 / weights)
+    )
     fitted = y - fit.remainder.y
     errors = fit.leave_one_out().errors
     # Costs are skewed even in the logarithm, and the prediction is to be their median.
@@ -220,7 +230,7 @@ def _fit_correction(features: Features, x: np.ndarray, y: np.ndarray) -> tuple[C
     limits = float(fitted.min() - margin), float(fitted.max() + margin)
     usual = float(np.quantile(variances, 0.98))
     return Correction(
-        features, scales, replace(fit.layer, prior=shift), sketch, usual, limits
+        features, scales, replace(fit.layer, prior=shift), subset, usual, limits
     ), errors + shift
 
 
@@ -237,7 +247,7 @@ def _tune(x: np.ndarray, y: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray,
 
     def objective(logs: np.ndarray) -> tuple[float, np.ndarray]:
         term = Term(_KERNEL, columns, np.exp(logs[groups]))
-        value, (slopes,), by_ridge = misfit([term], Points(x, y), np.exp(logs[-1]) / weights)
+        value, (slopes,), by_ridge = negative_log_likelihood([term], Points(x, y), np.exp(logs[-1]) / weights)
         by_scale = np.bincount(groups, np.einsum("id,id->d", slopes.by_x, x), count)
         pull = precision @ (logs - prior)
         return len(y) * value + pull @ (logs - prior) / 2, len(y) * np.append(by_scale, by_ridge.sum()) + pull
@@ -249,7 +259,6 @@ def _tune(x: np.ndarray, y: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray,
         ).x
         scales, ridge = np.exp(place[groups]), float(np.exp(place[-1]))
         factor = Cholesky(kernel_matrix(_KERNEL, x * scales), ridge / weights)
-        coefficients, inverse_diagonal = factor.solve(y), factor.inverse_diagonal()
-        widths = np.sqrt(1 + (1 / inverse_diagonal - ridge / weights).clip(0) / ridge)
-        weights = _weights(coefficients / inverse_diagonal / widths)
+        errors, variances = leave_one_out(factor, factor.solve(y))
+        weights = _weights(errors / np.sqrt(1 + (variances - ridge / weights).clip(0) / ridge))
     return scales, ridge, weights

@@ -1,7 +1,10 @@
 """Labels that the rest of the data contradicts."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal
+
+import numpy as np
 
 Reason = Literal["energy", "gradient", "repeat"]
 _MOST_NAMED = 10
@@ -13,10 +16,19 @@ class SuspectLabels(UserWarning):
 
 @dataclass(frozen=True)
 class Suspect:
-    """The training point `index` (from 0), whose energy lies `deviation` cm-1 above what the others give.
+    """A training label that the others contradict.
 
-    The `reason` is its "energy" or its "gradient", which the surface through the others contradicts, or that
-    it is a "repeat" of a geometry with another energy. `level` counts the levels of theory from the cheapest.
+    Attributes
+    ----------
+    index : int
+        The point's place in the training data of its level, from 0.
+    deviation : float
+        How far its energy lies above what the others give, in cm-1.
+    reason : {"energy", "gradient", "repeat"}
+        Which label the surface through the others contradicts, or that the point repeats a geometry with
+        another energy.
+    level : int
+        The level of theory, where 0 is the cheapest.
     """
 
     index: int
@@ -27,6 +39,12 @@ class Suspect:
     def counted_from_one(self) -> dict[str, Any]:
         """The fields, as reports give them."""
         return {**vars(self), "index": self.index + 1, "level": self.level + 1}
+
+
+def renumbered(suspects: Sequence[Suspect], places: np.ndarray) -> list[Suspect]:
+    """The suspects of one level in ascending order, where point i has the index `places[i]`."""
+    moved = (replace(suspect, index=int(places[suspect.index])) for suspect in suspects)
+    return sorted(moved, key=lambda suspect: suspect.index)
 
 
 def describe_suspects(suspects: list[Suspect], set_aside: bool) -> str:

@@ -14,7 +14,6 @@ from mlpes.descriptors.descriptor import Descriptor
 from mlpes.krr.expansion import Expansion
 from mlpes.krr.layer import Layer
 from mlpes.krr.regression import Regression
-from mlpes.krr.system import IGNORED
 from mlpes.krr.term import Term
 from mlpes.molecules.bonds import pair_distances
 from mlpes.molecules.elements import SYMBOLS
@@ -24,9 +23,9 @@ from mlpes.molecules.reading import read_geometries
 from mlpes.molecules.units import BOHR
 from mlpes.runtime.errors import InputError
 from mlpes.runtime.files import FilePath
-from mlpes.surface.level import Examples, Level
 from mlpes.surface.model import Surface
 from mlpes.surface.options import FitOptions
+from mlpes.surface.theory_level import Examples, TheoryLevel
 from mlpes.surface.unf_fields import RETRAIN, Stored, parse_fields
 from mlpes.surface.vectors import VectorModel
 
@@ -92,19 +91,19 @@ def _surface(stored: Stored, fallback: Path) -> Surface:
     return Surface(numbers, "hartree", permutations, lowest, [level], _info(stored, level.regression, "KREG"))
 
 
-def _level(stored: Stored, descriptor: Descriptor, xyz: np.ndarray) -> Level:
+def _level(stored: Stored, descriptor: Descriptor, xyz: np.ndarray) -> TheoryLevel:
     """The labels are not stored, but each is the estimate plus the ridge times the coefficient."""
     learned = stored.gradient_weights is not None
     regression = _regression(stored, descriptor.jacobians(xyz) if learned else None)
     energies, gradients = regression.predict(stored.x), None
-    if stored.ridge != IGNORED:
+    if stored.ridge is not None:
         energies += stored.ridge * stored.weights
     if stored.gradient_weights is not None and stored.has_gradient is not None:
         gradients = descriptor.pull_back(xyz, regression.gradients(stored.x))
         gradients += stored.slope_ridge * stored.gradient_weights.reshape(xyz.shape)
         gradients[~stored.has_gradient] = np.nan
-    return Level(
-        descriptor, regression, Examples(xyz, energies, gradients, has_energies=stored.ridge != IGNORED)
+    return TheoryLevel(
+        descriptor, regression, Examples(xyz, energies, gradients, has_energies=stored.ridge is not None)
     )
 
 

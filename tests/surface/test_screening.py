@@ -66,6 +66,13 @@ def test_of_two_permuted_copies_the_wrong_one_goes_even_if_it_comes_first():
     assert [(suspect.index, suspect.reason) for suspect in model.suspects] == [(1, "repeat"), (103, "repeat")]
 
 
+@pytest.mark.parametrize(("count", "expected"), [(4, [2, 4]), (11, [2])])
+def test_of_two_copies_in_a_small_set_the_first_is_not_favoured(count, expected):
+    data = toy_data("hydrogen", count)[[*range(count), 2]]
+    data.energies[2] += 300 / HARTREE
+    assert named(mlpes.fit(replace(data, unit="hartree"))) == expected
+
+
 def test_noise_is_not_taken_for_wrong_labels():
     xyz = water_geometries(150)
     xyz = np.concatenate([xyz, xyz[:20]])

@@ -100,12 +100,14 @@ def held_out_score(
     points = problem.examples[rows].points(chosen.descriptor) if points is None else points
     try:
         with blas_for(points.rows):
-            fit = fit_layer(problem.recipe(chosen), replace(points, noise=problem.noise(chosen.growth)[rows]))
+            fit = fit_layer(
+                problem.estimator(chosen), replace(points, noise=problem.noise(chosen.growth)[rows])
+            )
             left_out = fit.leave_out(groups_among(problem.groups, rows))
     except SingularKernel:
         return math.inf
     judged = rows[left_out.points]
-    weights = (judged >= problem.first_judged) / problem.noise(0.0)[judged]
+    weights = problem.judged[judged] / problem.noise(0.0)[judged]
     weights = weights if weights.any() else np.ones(len(judged))
     squares = (weights * left_out.errors**2 + 1e-300)[weights > 0]
     # The whole set's error is all rim, so each band of energy also counts by itself.

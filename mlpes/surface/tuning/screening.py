@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mlpes.krr.cholesky import SingularKernel
-from mlpes.krr.layer import Recipe
+from mlpes.krr.layer import KernelRidge, fit_stably
 from mlpes.krr.outliers import Verdict, contradicted
 from mlpes.krr.points import Points
 from mlpes.runtime.errors import InputError
@@ -29,6 +29,8 @@ _SWAYING = 0.5  # of the squared scores of all other points
 _SURROUNDED = 2.0  # times the deviation of the most isolated ordinary points
 _BY_ENERGY = 0.3  # of a point's score that its energy must reach, or the gradient is to blame
 _CLEARER = 2.0  # times as close to the estimate as its rival, that a repeat must be to be kept
+_FEWEST_FOR_ESTIMATES = 5  # geometries, from which the others can say which of two repeats is right
+_MOST_DISPUTED = 0.25  # share of the geometries; if more have repeats that differ, that is noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,18 +63,22 @@ def screen(chosen: Hyperparameters, problem: Problem, most_rows: int, bar: float
 
     Suspects are all that pass the `bar`, or without one, those that there is enough evidence to name.
     """
-    examples, recipe, noise = problem.examples, problem.recipe(chosen), problem.noise(chosen.growth)
+    examples, estimator, noise = problem.examples, problem.estimator(chosen), problem.noise(chosen.growth)
     deviations, amplitudes = np.full(len(noise), np.nan), []
     scores, ratios, of_values = np.zeros((3, len(noise)))
     rows = len(problem.order) + examples.sloped[problem.order].sum() * examples.freedom
     parts = np.array_split(
         problem.order, max(1, min(-(-rows // most_rows), len(problem.order) // _FEWEST_IN_PART))
     )
+    barred = problem.very_high.copy()
+    barred[disputed(problem)] = True
     for part in parts if len(problem.order) >= FEWEST else ():
         points, high = replace(examples, noise=noise)[part].points(chosen.descriptor), problem.very_high[part]
-        verdict = _verdict(recipe, points, np.flatnonzero(high), bar or _LIKELY, problem.wavenumber)
+        verdict = _verdict(
+            estimator, points, np.flatnonzero(barred[part]), bar or _LIKELY, problem.wavenumber
+        )
         found = verdict.residuals
-        deviations[part] = np.where(problem.values_ignored, 0.0, found.deviations)
+        deviations[part] = found.deviations
         scores[part], ratios[part[verdict.aside]] = found.scores / (verdict.amplitude or 1.0), verdict.ratios
         of_values[part] = np.abs(deviations[part]) / np.sqrt(found.variances) / (found.scores + 1e-300)
         amplitudes.append(verdict.amplitude)
@@ -84,8 +90,14 @@ def screen(chosen: Hyperparameters, problem: Problem, most_rows: int, bar: float
         row: "energy" if of_values[row] > _BY_ENERGY else "gradient" for row in wrong.tolist()
     }
     amplitude = float(np.median(amplitudes)) if amplitudes else 0.0
-    if not problem.values_ignored:
-        _judge_repeats(problem, deviations, reasons, amplitude * np.sqrt(recipe.ridge * noise))
+    if estimator.ridge is not None:
+        screened = np.abs(deviations[np.isfinite(deviations)])
+        typical = np.median(screened) if len(screened) else 0.0
+        if _FEWEST_FOR_ESTIMATES <= len(problem.order) < min(FEWEST, len(noise)):
+            points = replace(examples, noise=noise)[problem.order].points(chosen.descriptor)
+            deviations[problem.order] = -fit_stably(estimator, points).leave_one_out().errors
+        scatter = np.maximum(typical, amplitude * np.sqrt(2 * estimator.ridge * noise))
+        _judge_repeats(problem, deviations, reasons, scatter)
     if list(reasons.values()).count("repeat") > len(noise) / 2:
         raise InputError("most points repeat a geometry with another energy; are these the right geometries?")
     suspects = [
@@ -96,38 +108,51 @@ def screen(chosen: Hyperparameters, problem: Problem, most_rows: int, bar: float
     return Screening(suspects, walls, deviations, scores, amplitude)
 
 
+def disputed(problem: Problem) -> np.ndarray:
+    """All copies of the few geometries that are repeated with another energy.
+
+    Nothing says yet which copy is wrong, so none should shape the model that is to decide it.
+    """
+    energies, first = problem.examples.energies, problem.repeats
+    contested = np.unique(first[np.abs(energies - energies[first]) > NEGLIGIBLE * problem.wavenumber])
+    rare = len(contested) <= _MOST_DISPUTED * len(problem.order) and not problem.values_ignored
+    return np.flatnonzero(np.isin(first, contested) & rare)
+
+
 def _evidently_wrong(ratios: np.ndarray, problem: Problem) -> np.ndarray:
     leeway = _TOP_LEEWAY * min(1.0, len(problem.order) / _LARGE_SET)
     certain = ratios > _CERTAIN * (1 + leeway * problem.heights**2)
     return ratios > _LIKELY if certain.sum() >= max(2, _RIFE * len(problem.order)) else certain
 
 
-def _verdict(recipe: Recipe, points: Points, barred: np.ndarray, bar: float, wavenumber: float) -> Verdict:
+def _verdict(
+    estimator: KernelRidge, points: Points, barred: np.ndarray, bar: float, wavenumber: float
+) -> Verdict:
     negligible = wavenumber * NEGLIGIBLE, wavenumber * _NEGLIGIBLE_SLOPE
     while True:
         try:
             with blas_for(points.rows):
-                return contradicted(recipe, points, barred, bar, negligible)
-        except SingularKernel:  # More points than the recipe was tuned on make the matrix worse.
-            recipe = recipe.stiffer(points)
+                return contradicted(estimator, points, barred, bar, negligible)
+        except SingularKernel:  # More points than the estimator was tuned on make the matrix worse.
+            estimator = estimator.stiffer(points)
 
 
 def _judge_repeats(
-    problem: Problem, deviations: np.ndarray, reasons: dict[int, Reason], noise: np.ndarray
+    problem: Problem, deviations: np.ndarray, reasons: dict[int, Reason], scatter: np.ndarray
 ) -> None:
     """Only the first of each geometry was screened. Where its repeats disagree, the estimate decides.
 
-    Where it is not clearly closer to one of them, none is trusted.
+    Where it is not clearly closer to one of them, none is trusted. `scatter` is by how much two
+    right labels of each geometry may differ.
     """
     energies, first = problem.examples.energies, problem.repeats
     screened = np.isfinite(deviations)
-    typical = np.median(np.abs(deviations[screened])) if screened.any() else 0.0
     for leader in np.unique(first[first != np.arange(len(first))]):
         group = np.flatnonzero(first == leader)
         estimate = energies[leader] - deviations[leader] if screened[leader] else np.median(energies[group])
         deviations[group] = energies[group] - estimate
         best = group[np.abs(deviations[group]).argmin()]
-        allowed = max(NEGLIGIBLE * problem.wavenumber, _CONFLICT * max(typical, np.sqrt(2) * noise[leader]))
+        allowed = max(NEGLIGIBLE * problem.wavenumber, _CONFLICT * scatter[leader])
         agrees = np.abs(energies[group] - energies[best]) <= allowed
         reason: Reason | None = reasons.pop(leader, None)
         # A contradicted label takes its repeats with it, unless one of them lies on the surface.
@@ -136,8 +161,5 @@ def _judge_repeats(
         ):
             reasons.update(dict.fromkeys(group, reason))
         else:
-            undecided = (
-                screened[leader]
-                and (np.abs(deviations[group[~agrees]]) < _CLEARER * abs(deviations[best])).any()
-            )
+            undecided = (np.abs(deviations[group[~agrees]]) < _CLEARER * abs(deviations[best])).any()
             reasons.update(dict.fromkeys(group if undecided else group[~agrees], "repeat"))

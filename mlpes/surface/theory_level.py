@@ -1,4 +1,4 @@
-"""One learned function of the geometry. A surface is one of them, or a sum of several in delta-learning."""
+"""The function learned at one level of theory. A surface is one, or in delta-learning a sum of several."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -9,8 +9,9 @@ import numpy as np
 from mlpes.descriptors.descriptor import Descriptor
 from mlpes.krr.points import Points, own_directions
 from mlpes.krr.regression import Regression
+from mlpes.krr.validation import shuffled
 from mlpes.surface.guard import Guard
-from mlpes.surface.suspects import Suspect
+from mlpes.surface.suspects import Suspect, renumbered
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +37,16 @@ class Examples:
         """Whether each geometry has a gradient."""
         return np.zeros(len(self.xyz), bool) if self.gradients is None else ~np.isnan(self.gradients[:, 0, 0])
 
+    def canonical_order(self) -> np.ndarray:
+        """Indices that give the same random order, whichever order the examples came in.
+
+        The geometry's size decides first, so that other labels or orientations leave the order alone.
+        """
+        sizes = self.xyz.var(axis=1).sum(axis=1)
+        parts = [self.xyz, self.energies, self.noise, self.gradients]
+        ties = [key for part in parts if part is not None for key in part.reshape(len(sizes), -1).T]
+        return shuffled([sizes, *ties], seed=0)
+
     def points(self, descriptor: Descriptor) -> Points:
         x = descriptor.features(self.xyz)
         if self.gradients is None:
@@ -47,7 +58,7 @@ class Examples:
 
 
 @dataclass(frozen=True, eq=False)
-class Level:
+class TheoryLevel:
     """guard(regression(descriptor(geometry))). Geometries are C-ordered float arrays (n, atoms, 3).
 
     The `suspects`, at `suspect_xyz`, were given too but set aside, so they are not among the `examples`.
@@ -95,6 +106,18 @@ class Level:
         places = [suspect.index - before for before, suspect in enumerate(self.suspects)]
         return np.insert(of_examples, places, of_suspects, axis=0) if places else of_examples
 
+    def reordered(self, places: np.ndarray) -> "TheoryLevel":
+        """The same function, as if point i of the given data had come at `places[i]`."""
+        aside = np.array([suspect.index for suspect in self.suspects], int)
+        rows, errors = np.argsort(np.delete(places, aside)), self.regression.held_out_errors
+        return replace(
+            self,
+            regression=replace(self.regression, held_out_errors=None if errors is None else errors[rows]),
+            examples=self.examples[rows],
+            suspects=renumbered(self.suspects, places),
+            suspect_xyz=None if self.suspect_xyz is None else self.suspect_xyz[np.argsort(places[aside])],
+        )
+
     def to_content(self) -> dict[str, Any]:
         return {
             "descriptor": self.descriptor.to_content(),
@@ -106,7 +129,7 @@ class Level:
         }
 
     @classmethod
-    def from_content(cls, content: dict[str, Any]) -> "Level":
+    def from_content(cls, content: dict[str, Any]) -> "TheoryLevel":
         return cls(
             Descriptor.from_content(content["descriptor"]),
             Regression.from_content(content["regression"]),

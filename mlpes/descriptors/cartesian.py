@@ -6,7 +6,7 @@ from mlpes.descriptors.operations import SQUARED_DIFFERENCE
 Pair = tuple[int, int]
 
 
-class Coordinates(Writer):
+class CartesianWriter(Writer):
     """A formula whose arguments are x, y and z of each atom in turn, then any `more`."""
 
     def __init__(self, atoms: int, more: int = 0):
