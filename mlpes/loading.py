@@ -1,4 +1,4 @@
-"""Opening a model file of any kind."""
+"""Opening a saved model or result of any kind."""
 
 from importlib import import_module
 from typing import Any
@@ -16,7 +16,23 @@ _KINDS = {
 
 
 def load(path: FilePath) -> Any:
-    """The surface, vector model or cost model in a file written by mlpes, or MLatom's `.unf` model."""
+    """Open a file that mlpes has saved, or a model of MLatom's.
+
+    Parameters
+    ----------
+    path : str or path-like
+        An `.npz` file of any released version of mlpes, or MLatom's `.unf`. Nothing in it is executed.
+
+    Returns
+    -------
+    Surface, VectorModel, CostModel or Levels
+        Whichever the file holds.
+
+    Raises
+    ------
+    InputError
+        If the file is none of these, is damaged, or was written by a newer mlpes.
+    """
     with open(path, "rb") as stream:
         if stream.read(5) == b"MLmod":
             from mlpes.surface.unf import read_unf

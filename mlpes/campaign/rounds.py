@@ -22,12 +22,14 @@ from mlpes.sampling.balanced import balanced
 from mlpes.surface.model import Surface
 
 if TYPE_CHECKING:
+    from mlpes.campaign.following import FollowedLevels
     from mlpes.vibration.levels import Levels
 
 _GROWTH = 0.5
 _MOST_ADDED = 1000
 _PILOT = 2
 _TARGETS, _POOL = 800, 1500
+_ROUGHLY = 5.0  # cm-1; the tolerance of wavefunctions that only serve to follow the levels
 _HOUR = 3600.0
 
 Ending = Literal["converged", "basis", "budget", "rounds", "grid"]
@@ -67,7 +69,7 @@ def _with_spares(count: int) -> int:
 
 
 class Rounds:
-    """The loop of a campaign that has its grid. `levels` are those of the last finished round."""
+    """The loop of a campaign that has its grid. `levels` are those of its last surface, once it has ended."""
 
     def __init__(self, study: Study, retry_failed: bool, say: Callable[[str], None]):
         self._campaign, self._study, self._retry, self._say = study.campaign, study, retry_failed, say
@@ -78,8 +80,12 @@ class Rounds:
         study = self._study
         for number in range(1, len(study.outcomes) + 1):
             self._say(study.describe(number))
-        if study.outcomes and self._campaign.target == "levels" and not study.outcomes[-1].problem:
-            self.levels = campaign_levels(study.surface(len(study.outcomes)), self._campaign)
+        ending = self._carry_on()
+        self._solve()
+        return ending
+
+    def _carry_on(self) -> Ending:
+        study = self._study
         while True:
             if len(study.rounds) == len(study.outcomes):
                 ending = self._ending()
@@ -90,12 +96,28 @@ class Rounds:
                 return "grid"
             if not self._afford():
                 return "budget"
+            self.levels = None
             study.finish(*self._evaluate(self._label()))
             self._say(study.describe(len(study.outcomes)))
+
+    def _solve(self) -> None:
+        """Compute the levels of the last surface in full, and let its outcome say what they show."""
+        study, outcome = self._study, self._study.outcomes[-1]
+        if self.levels is not None or self._campaign.target != "levels" or outcome.problem:
+            return
+        try:
+            self.levels = campaign_levels(study.surface(len(study.outcomes)), self._campaign)
+        except FitError as error:
+            study.revise(replace(outcome, values=None, moved=None, problem=str(error)))
+            self._say(study.describe(len(study.outcomes)))
+        else:
+            study.revise(replace(outcome, surface_error=float(self.levels.surface_errors.max())))
 
     def _ending(self) -> Ending | None:
         if not self._study.rounds:
             return None
+        if not self._unsettled():
+            self._solve()  # It may yet find a hole, or larger surface errors.
         if not self._unsettled():
             return "converged" if self.levels is None or self.levels.converged.all() else "basis"
         if self._study.rounds[-1].trimmed and self._hours_left() < 0.1 * (self._campaign.budget or 0):
@@ -108,7 +130,7 @@ class Rounds:
         Levels that stand still are not yet right, so all are unsettled while a surface error is too large.
         """
         unsettled = set(range(len(self._campaign.methods)))
-        if self.levels is not None and self.levels.surface_errors.max() > self._campaign.tolerance:
+        if self._study.outcomes[-1].surface_error > self._campaign.tolerance:
             return unsettled
         for number in range(len(self._study.outcomes), 1, -1):
             change, grown = self._study.change(number), self._study.rounds[number - 1]
@@ -178,7 +200,7 @@ class Rounds:
                 )
         return tried
 
-    def _evaluate(self, tried: list[list[int]]) -> tuple[Outcome, Targets]:
+    def _evaluate(self, tried: list[list[int]]) -> "tuple[Outcome, Targets, FollowedLevels | None]":
         """Fit the labels, and compute what is to converge. Without levels, all of the grid matters alike."""
         study = self._study
         energies, failures = study.energies(tried)
@@ -194,20 +216,36 @@ class Rounds:
         everywhere = Targets(probes, np.full(len(probes), 1 / len(probes)))
         if self._campaign.target == "surface":
             values = surface.energies(probes) * conversion(surface.unit, "cm-1")
-            return replace(outcome, values=values.tolist()), everywhere
+            return replace(outcome, values=values.tolist()), everywhere, None
         try:
-            self.levels = campaign_levels(surface, self._campaign)
+            levels, moved = self._follow(surface)
         except FitError as error:
             # A surface from few points may have a hole that more points close; a cause that stays is final.
             if len(study.outcomes) >= 2 and all(earlier.problem for earlier in study.outcomes[-2:]):
                 raise NoLevels(str(error)) from error
-            self.levels = None
-            return replace(outcome, problem=str(error)), everywhere
+            return replace(outcome, problem=str(error)), everywhere, None
+        outcome = replace(
+            outcome, values=levels.values.tolist(), moved=moved, surface_error=levels.surface_error(surface)
+        )
         # A level's error is the surface's averaged over its wavefunction, so those densities are the weights.
-        xyz, amplitudes = self.levels.sample(_TARGETS, seed=self._campaign.seed)
-        values = [self.levels.zero_point, *self.levels.energies[1:].tolist()]
-        outcome = replace(outcome, values=values, basis_error=float(self.levels.errors.max()))
-        return outcome, Targets(xyz, np.mean(amplitudes**2, axis=1))
+        weights = levels.quadrature.shares[:_TARGETS].mean(axis=1)
+        return outcome, Targets(levels.quadrature.xyz[:_TARGETS], weights / weights.sum()), levels
+
+    def _follow(self, surface: Surface) -> "tuple[FollowedLevels, float | None]":
+        """The levels on a new surface, from those of the round before if it has any, and how far they moved."""
+        from mlpes.campaign.following import FollowedLevels
+
+        study, campaign = self._study, self._campaign
+        if (before := study.followed_levels()) is not None and (levels := before.on(surface)).hold_for(
+            surface
+        ):
+            return levels, float(np.abs(levels.values - before.values).max())
+        levels = FollowedLevels.of(campaign_levels(surface, campaign, _ROUGHLY), surface, campaign.seed)
+        if not study.outcomes or study.outcomes[-1].problem:
+            return levels, None
+        return levels, float(
+            np.abs(levels.values - levels.on(study.surface(len(study.outcomes))).values).max()
+        )
 
     def _next_round(self) -> Round:
         """More points for the methods whose errors matter most, or for those yet to prove settled."""
@@ -231,13 +269,12 @@ class Rounds:
         return Round([growing.get(place, []) for place in range(len(steps))], counts)
 
 
-def campaign_levels(surface: Surface, campaign: Campaign) -> "Levels":
-    """Judged by the campaign's tolerance, but solved more tightly, so that changes are the surface's."""
+def campaign_levels(surface: Surface, campaign: Campaign, tolerance: float | None = None) -> "Levels":
+    """The levels that a campaign asks for, to its own tolerance unless another is given."""
     from mlpes.vibration.solving import vibrational_levels
 
-    # The levels mark those of them that did not converge; a warning would mostly be about an early round.
+    # The levels mark those of them that did not converge, and the campaign gives the verdict.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        levels = vibrational_levels(
-            surface, campaign.max_energy, masses=campaign.masses, tolerance=campaign.tolerance / 4
+        return vibrational_levels(
+            surface, campaign.max_energy, masses=campaign.masses, tolerance=tolerance or campaign.tolerance
         )
-    return replace(levels, tolerance=campaign.tolerance, surface_tolerance=campaign.tolerance)

@@ -7,7 +7,7 @@ which finds the old one's calculations in the folder wherever method and geometr
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,6 +20,9 @@ from mlpes.molecules.dataset import Dataset
 from mlpes.runtime.archive import read_archive, write_archive
 from mlpes.scheduler.records import digest, open_folder, read_json, write_json
 from mlpes.surface.model import Surface
+
+if TYPE_CHECKING:
+    from mlpes.campaign.following import FollowedLevels
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,8 @@ class Outcome:
 
     `tried` lists each method's geometries. `failures` are [method, index, reason] and `contradictions`
     [method, index, deviation]; neither is trained on. `values` are the zero point and the term values, or
-    energies all over the grid if the target is the surface. `problem` says why there are none.
+    energies all over the grid if the target is the surface. `problem` says why there are none. `moved` is
+    the largest change of a level since the round before, and `surface_error` the largest of theirs.
     """
 
     tried: list[list[int]]
@@ -50,8 +54,9 @@ class Outcome:
     contradictions: list[list[Any]]
     core_hours: float
     values: list[float] | None = None
-    basis_error: float = 0.0  # The level solver's own estimate, for its worst level.
     problem: str | None = None
+    moved: float | None = None
+    surface_error: float = 0.0
 
 
 class Study:
@@ -76,7 +81,11 @@ class Study:
             self._grid = Dataset(campaign.geometries.numbers, read_archive(self._grid_path)[1]["xyz"])
         stored = read_json(self._path) or {"rounds": [], "outcomes": []}
         self.rounds = [Round(**entry) for entry in stored["rounds"]]
-        self.outcomes = [Outcome(**entry) for entry in stored["outcomes"]]
+        # The first release also stored each round's basis error, and found changes from the values alone.
+        self.outcomes = [
+            Outcome(**{name: value for name, value in entry.items() if name != "basis_error"})
+            for entry in stored["outcomes"]
+        ]
 
     @property
     def has_grid(self) -> bool:
@@ -145,11 +154,27 @@ class Study:
         surface.save(self.model_path(len(self.rounds)))
         return self.surface(len(self.rounds))
 
-    def finish(self, outcome: Outcome, targets: Targets) -> None:
+    def finish(self, outcome: Outcome, targets: Targets, levels: "FollowedLevels | None") -> None:
         """End the round that is under way. `targets` are where the next one should improve the surface."""
         write_archive(self._round_path(len(self.rounds), "targets"), "targets", targets._asdict())
+        if levels is not None:
+            write_archive(self._round_path(len(self.rounds), "levels"), "followed", levels.to_content())
         self.outcomes.append(outcome)
         self._save()
+
+    def revise(self, outcome: Outcome) -> None:
+        """Replace the last outcome."""
+        self.outcomes[-1] = outcome
+        self._save()
+
+    def followed_levels(self) -> "FollowedLevels | None":
+        """Those of the last finished round, if it has any."""
+        from mlpes.campaign.following import FollowedLevels
+
+        path = self._round_path(len(self.outcomes), "levels")
+        if not self.outcomes or self.outcomes[-1].problem or not path.exists():
+            return None
+        return FollowedLevels.from_content(read_archive(path)[1])
 
     def model_path(self, number: int) -> Path:
         """The file of the surface after round `number`, counted from 1."""
@@ -168,6 +193,8 @@ class Study:
         before, after = self.outcomes[number - 2].values, self.outcomes[number - 1].values
         if number < 2 or before is None or after is None:
             return None
+        if (moved := self.outcomes[number - 1].moved) is not None:
+            return moved
         moves = np.array([new - old for old, new in zip(before, after)])
         return float(np.abs(moves).max() if self.campaign.target == "levels" else moves.std())
 

@@ -1,6 +1,7 @@
 """From a surface or any function of geometries to its vibrational levels."""
 
 import warnings
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -11,16 +12,17 @@ from mlpes.geometry.function import as_potential
 from mlpes.molecules.elements import formula
 from mlpes.molecules.isotopes import Masses, atom_masses
 from mlpes.runtime.errors import InputError
-from mlpes.vibration.barriers import BeyondDataError, ReachError, check_well
-from mlpes.vibration.doubts import share_outside, surface_errors
+from mlpes.vibration.barriers import BeyondDataError, ReachError, check_well, mend_holes
 from mlpes.vibration.levels import Levels
 from mlpes.vibration.molecule import Molecule, prepare
+from mlpes.vibration.quadrature import Quadrature, require_within_data
 from mlpes.vibration.states import States
 from mlpes.vibration.variational.assignment import assign
 from mlpes.vibration.variational.convergence import Converged, converge
 from mlpes.vibration.variational.ladder import Rung
 from mlpes.vibration.variational.roughness import Probe
 from mlpes.vibration.variational.species import join_partners, level_species
+from mlpes.vibration.variational.wavefunctions import COARSE, Wavefunctions
 from mlpes.vibration.well import Well
 
 TOLERANCES = {2: 1e-4, 3: 0.01, 4: 0.05, 5: 0.3}  # cm-1, by the number of atoms
@@ -104,59 +106,75 @@ def vibrational_levels(
             raise
         well.restore_wall()
 
-    def check(rung: Rung) -> None:
-        levels, energies = rung.solution.below(max_energy), rung.solution.energies
-        functions = rung.solution.wavefunctions(levels)
-        share_outside(
-            molecule, functions, energies[levels] - energies[0], rung.probe, max_energy, extrapolate
-        )
-
-    found = converge(molecule, max_energy, tolerance, steps, check)
-    levels = _described(molecule, found, max_energy, extrapolate, tolerance, surface_tolerance)
+    request = _Request(molecule, max_energy, tolerance, surface_tolerance, extrapolate)
+    levels = request.levels(converge(molecule, max_energy, tolerance, steps, request.check))
     for shortfall in levels.shortfalls:
         warnings.warn(shortfall, stacklevel=2)
     return levels
 
 
-def _described(
-    molecule: Molecule,
-    found: Converged,
-    max_energy: float,
-    extrapolate: bool,
-    tolerance: float,
-    surface_tolerance: float,
-) -> Levels:
-    """The levels with their species, partners, quanta and the doubts about the surface."""
-    solution, group = found.solution, molecule.group
-    functions = solution.wavefunctions(found.levels)
-    probe = Probe(functions, molecule.energies)
-    species = level_species(functions, group, probe.sample)
-    dimensions = group.dimensions[species] if molecule.symmetric else np.ones(len(species), int)
-    energies, splittings = join_partners(solution.energies[found.levels], species, dimensions, found.errors)
-    order = np.argsort(energies, kind="stable")
-    functions, terms = solution.wavefunctions(found.levels[order]), energies[order] - energies[0]
-    quanta, weights = assign(molecule, functions, terms[-1])
-    return Levels(
-        zero_point=float(energies[0]),
-        energies=terms,
-        symmetries=[group.species[kind] for kind in species[order]],
-        errors=np.maximum(found.errors, splittings / 2)[order],
-        outside=share_outside(molecule, functions, terms, probe, max_energy, extrapolate),
-        surface_errors=surface_errors(molecule, functions, probe.sample),
-        degeneracies=dimensions[order],
-        splittings=splittings[order],
-        quanta=quanta,
-        weights=weights,
-        tolerance=tolerance,
-        surface_tolerance=surface_tolerance,
-        max_energy=max_energy,
-        steps=found.steps,
-        numbers=molecule.well.numbers,
-        minimum=molecule.xyz,
-        point_group=group.name,
-        modes=molecule.modes,
-        states=States(functions, solution.resolution),
-    )
+@dataclass(frozen=True, eq=False)
+class _Request:
+    """What was asked for, and how a solution becomes the answer."""
+
+    molecule: Molecule
+    max_energy: float
+    tolerance: float
+    surface_tolerance: float
+    extrapolate: bool
+
+    def check(self, rung: Rung) -> None:
+        """Refuse from the first rung what the last would be refused for."""
+        levels, energies = rung.solution.below(self.max_energy), rung.solution.energies
+        self._look_around(rung.solution.wavefunctions(levels), energies[levels] - energies[0], rung.probe)
+
+    def levels(self, found: Converged) -> Levels:
+        """The levels with their species, partners, quanta and the doubts about the surface."""
+        molecule, solution, group = self.molecule, found.solution, self.molecule.group
+        functions = solution.wavefunctions(found.levels)
+        probe = Probe(functions, molecule.energies)
+        species = level_species(functions, group, probe.sample)
+        dimensions = group.dimensions[species] if molecule.symmetric else np.ones(len(species), int)
+        energies, splittings = join_partners(
+            solution.energies[found.levels], species, dimensions, found.errors
+        )
+        order = np.argsort(energies, kind="stable")
+        functions, terms = solution.wavefunctions(found.levels[order]), energies[order] - energies[0]
+        quadrature, outside = self._look_around(functions, terms, probe)
+        quanta, weights = assign(molecule, functions, terms[-1])
+        return Levels(
+            zero_point=float(energies[0]),
+            energies=terms,
+            symmetries=[group.species[kind] for kind in species[order]],
+            errors=np.maximum(found.errors, splittings / 2)[order],
+            surface_errors=quadrature.surface_errors(molecule.well),
+            degeneracies=dimensions[order],
+            splittings=splittings[order],
+            quanta=quanta,
+            weights=weights,
+            outside=outside,
+            tolerance=self.tolerance,
+            surface_tolerance=self.surface_tolerance,
+            max_energy=self.max_energy,
+            steps=found.steps,
+            numbers=molecule.well.numbers,
+            minimum=molecule.xyz,
+            point_group=group.name,
+            modes=molecule.modes,
+            states=States(functions, solution.resolution),
+        )
+
+    def _look_around(
+        self, functions: Wavefunctions, terms: np.ndarray, probe: Probe
+    ) -> tuple[Quadrature, np.ndarray]:
+        """Look at the surface where the levels live: for holes, and for the share of each beyond the data."""
+        mend_holes(self.molecule, probe.sample.points, probe.energies.copy(), self.max_energy)
+        xyz = functions.coordinates.geometries(probe.sample.points)
+        quadrature = Quadrature(xyz, functions.amplitudes(probe.sample, COARSE) ** 2, self.molecule.xyz)
+        outside = quadrature.outside(self.molecule.well)
+        if not self.extrapolate:
+            require_within_data(outside, terms)
+        return quadrature, outside
 
 
 def _checked_masses(numbers: np.ndarray, masses: Masses | None, atoms: Any) -> np.ndarray:

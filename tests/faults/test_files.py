@@ -33,6 +33,13 @@ def test_column_order(case):
     np.testing.assert_allclose(np.loadtxt("y.dat"), labels, atol=2e-4)
 
 
+def test_customary_mode_numbers(case):
+    results = case("vibLevels MLmodelIn=h2co.npz compareLevels=h2co_obs.txt quick")
+    assert [mode["symmetry"] for mode in results["modes"]] == ["A1", "A1", "A1", "B1", "B2", "B2"]
+    assert len(results["comparison"]["indices"]) == 6
+    assert 150 < results["comparison"]["rms"] < 250  # the error of HF/6-31G
+
+
 def test_cut_last_number(case):
     case("createMLmodel XYZfile=g.xyz Yfile=e.dat MLmodelOut=m.npz YestFile=y.dat")
     assert "contradict" in case.report

@@ -12,7 +12,8 @@ from mlpes import vibrational_levels
 from mlpes.geometry.curvilinear import NormalBends, bond_coordinates
 from mlpes.molecules.elements import isotope_masses
 from mlpes.vibration import molecule
-from mlpes.vibration.variational.resolution import ladder
+from mlpes.vibration.variational import ladder
+from mlpes.vibration.variational.resolution import resolution
 
 
 @settings(max_examples=8)
@@ -93,9 +94,7 @@ def test_the_bends_of_longer_linear_molecules_agree_with_the_triatomic_angle(mon
         turns = np.array([[axis, axis] for axis in np.eye(3)[:2]])
         return NormalBends(**vars(found), turns=turns, wavenumbers=np.ones(2))
 
-    monkeypatch.setattr(
-        "mlpes.vibration.variational.convergence.ladder", lambda atoms, tolerance: ladder(4, tolerance)
-    )
+    monkeypatch.setattr(ladder, "resolution", lambda atoms, *others: resolution(4, *others))
     monkeypatch.setattr(molecule, "bond_coordinates", paired_bends)
     levels = vibrational_levels(potential, 3600, atoms=atoms)
     assert levels.zero_point == pytest.approx(expected.zero_point, abs=0.005)
@@ -103,23 +102,46 @@ def test_the_bends_of_longer_linear_molecules_agree_with_the_triatomic_angle(mon
     assert levels.assignments == expected.assignments
 
 
-def test_acetylene_has_only_levels_without_angular_momentum():
-    potential, atoms = potentials.acetylene()
-    levels = vibrational_levels(potential, 2100, atoms=atoms, tolerance=0.5)
-    assert levels.assignments == ["0", "2v5", "v4+v5", "v4+v5", "2v4", "v2"]
-    assert (levels.degeneracies == 1).all()
-    assert levels.energies == pytest.approx(levels.harmonic, rel=0.04)
+# The zero point and the term values by the first release, which used no symmetry, a fixed grid and no
+# perturbation theory, converged to 0.007 cm-1 for four atoms and 0.015 for five.
+PINNED = {
+    "phosphine": (
+        lambda: potentials.pyramid("PH3", 1.41, 93.5, 36000), 2500, 0.01,
+        [5441.6791, 1066.0345, *[1096.0863] * 2, 2112.7674, *[2163.3330] * 2, 2174.1753, *[2188.9716] * 2,
+         2443.8107, *[2449.8417] * 2],
+        "A1 A1 E E A1 E E A1 E E A1 E E",
+    ),
+    "diazene": (
+        lambda: potentials.chain(18000), 2000, 0.01,
+        [6342.7832, 1383.3817, 1386.6507, 1433.6441, 1768.5318],
+        "Ag Ag Au Bu Ag",
+    ),
+    "acetylene": (
+        potentials.acetylene, 2100, 0.01,
+        [5803.8107, 1232.6486, 1366.9576, 1386.3453, 1513.6960, 1989.7091],
+        "Sigma_g+ Sigma_g+ Sigma_u+ Sigma_u- Sigma_g+ Sigma_g+",
+    ),
+    "methyl chloride": (
+        potentials.methyl_chloride, 1600, 0.1,
+        [8137.3278, 718.6086, *[968.7115] * 2, *[1387.2013] * 2, 1399.8877, 1445.1139],
+        "A1 A1 E E E E A1 A1",
+    ),
+    "methane": (
+        potentials.methane, 1700, 0.1,
+        [9671.8784, *[1297.2820] * 3, *[1460.8013] * 2],
+        "A1 T2 T2 T2 E E",
+    ),
+}  # fmt: skip
 
 
-def test_methane_and_an_isotopologue_have_the_degeneracies_of_their_groups():
-    potential, atoms = potentials.methane()
-    levels = vibrational_levels(potential, 2700, atoms=atoms, tolerance=5)
-    assert levels.degeneracies.tolist() == [1, 3, 3, 3, 2, 2, 1, 3, 3, 3, 2, 2]
-    assert [mode.degeneracy for mode in levels.modes] == [1, 2, 3, 3]
+@pytest.mark.parametrize("name", PINNED)
+def test_four_and_five_atoms_keep_their_levels(name):
+    case, max_energy, tolerance, expected, species = PINNED[name]
+    potential, atoms = case()
+    levels = vibrational_levels(potential, max_energy, atoms=atoms, tolerance=tolerance)
+    assert [levels.zero_point, *levels.energies[1:]] == pytest.approx(expected, abs=tolerance)
+    assert levels.symmetries == species.split()
     assert (levels.splittings <= levels.errors).all()
-    masses = [*levels.masses[:4], 2.01410178]
-    heavier = vibrational_levels(potential, 1500, atoms=atoms, masses=masses, tolerance=5)
-    assert heavier.degeneracies.tolist() == [1, 2, 2, 1, 2, 2]
 
 
 @pytest.mark.filterwarnings("ignore:.*did not converge")

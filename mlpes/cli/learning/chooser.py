@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from mlpes.cli.learning.descriptor import descriptor_options, reference_geometry, symmetry_override, vectors
-from mlpes.cli.learning.points import Points
+from mlpes.cli.learning.points import InputPoints
 from mlpes.cli.run import Run
 from mlpes.molecules.tables import input_columns, matching_columns, read_table
 from mlpes.runtime.errors import InputError
@@ -41,7 +41,7 @@ def read_centre(run: Run, width: int, names: Sequence[str] = ()) -> np.ndarray:
 class Chooser:
     """Chooses points as the keywords say. `options` are the model's, where there is one to be fitted."""
 
-    def __init__(self, run: Run, points: Points, options: FitOptions | None = None) -> None:
+    def __init__(self, run: Run, points: InputPoints, options: FitOptions | None = None) -> None:
         self.run, self.points, self._model_options = run, points, options
         self.method = sampling_method(run)
         self.slices = (run["nslices"] or 1) if self.method != "user-defined" else 1

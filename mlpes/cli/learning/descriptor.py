@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mlpes.cli.learning.points import Points, read_matching
+from mlpes.cli.learning.points import InputPoints, read_matching
 from mlpes.cli.run import Run
 from mlpes.molecules import writing
 from mlpes.molecules.permutations import parse_permutations, parse_sets, read_permutations
@@ -48,7 +48,7 @@ def symmetry_override(run: Run, numbers: np.ndarray) -> np.ndarray | None:
     return group
 
 
-def descriptor_options(run: Run, points: Points) -> FitOptions:
+def descriptor_options(run: Run, points: InputPoints) -> FitOptions:
     """The descriptor that the keywords name, with MLatom's choice of the reference geometry."""
     assert points.molecules is not None
     numbers, name = points.molecules.numbers, run["molDescriptor"]
@@ -78,7 +78,7 @@ def descriptor_options(run: Run, points: Points) -> FitOptions:
     return replace(options, reference=reference_geometry(run, points, True)) if name == "RE" else options
 
 
-def reference_geometry(run: Run, points: Points, by_value: bool) -> np.ndarray:
+def reference_geometry(run: Run, points: InputPoints, by_value: bool) -> np.ndarray:
     """That of eqXYZfileIn or eq.xyz; else, if allowed `by_value`, the lowest in energy; else the first."""
     assert points.molecules is not None
     path = run["eqXYZfileIn"] or (_DEFAULT_REFERENCE if os.path.isfile(_DEFAULT_REFERENCE) else None)
@@ -94,7 +94,7 @@ def reference_geometry(run: Run, points: Points, by_value: bool) -> np.ndarray:
     return geometry
 
 
-def vectors(points: Points, options: FitOptions, xyz: np.ndarray) -> np.ndarray:
+def vectors(points: InputPoints, options: FitOptions, xyz: np.ndarray) -> np.ndarray:
     """The descriptor of some geometries, as MLatom writes it."""
     from mlpes.descriptors.classic import mlatom_vectors
 
@@ -102,7 +102,7 @@ def vectors(points: Points, options: FitOptions, xyz: np.ndarray) -> np.ndarray:
     return mlatom_vectors(points.molecules.numbers, xyz, options, options.reference)
 
 
-def write_descriptor_files(run: Run, points: Points, options: FitOptions) -> None:
+def write_descriptor_files(run: Run, points: InputPoints, options: FitOptions) -> None:
     """XfileOut and XYZsortedFileOut, if they are asked for."""
     if "XfileOut" in run:
         writing.write_vectors(run["XfileOut"], vectors(points, options, points.inputs))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mlpes.cli.learning.points import Points
+from mlpes.cli.learning.points import InputPoints
 from mlpes.cli.run import Run
 from mlpes.molecules import writing
 from mlpes.surface.estimates import Estimates
@@ -27,7 +27,7 @@ _HESSIAN_ELEMENTS_AT_ONCE = 1_000_000
 _MOST_CHECKED = 10_000  # Checking the range of a classic model adds half to the time of predicting.
 
 
-def requested(run: Run, points: Points) -> set[str]:
+def requested(run: Run, points: InputPoints) -> set[str]:
     """The quantities that output files need for every point."""
     if points.molecules is None:
         for name in run.given(*_OF_GEOMETRIES):
@@ -37,7 +37,7 @@ def requested(run: Run, points: Points) -> set[str]:
     return {OUTPUTS[name] for name in run.given(*OUTPUTS)}
 
 
-def reported(points: Points, classic: bool) -> set[str]:
+def reported(points: InputPoints, classic: bool) -> set[str]:
     """The quantities that the report needs besides values."""
     checked = not classic or len(points) <= _MOST_CHECKED
     return {
@@ -45,13 +45,13 @@ def reported(points: Points, classic: bool) -> set[str]:
     }
 
 
-def write_estimates(run: Run, points: Points, estimates: Estimates, model: Any) -> None:
+def write_estimates(run: Run, points: InputPoints, estimates: Estimates, model: Any) -> None:
     for name, pieces in output_texts(run, points, estimates, model):
         writing.write_text(run[name], pieces)
 
 
 def output_texts(
-    run: Run, points: Points, estimates: Estimates, model: Any, earlier: int = 0
+    run: Run, points: InputPoints, estimates: Estimates, model: Any, earlier: int = 0
 ) -> Iterator[tuple[str, Iterator[str]]]:
     """Each output keyword with its text, for points that follow `earlier` ones in the input file.
 
@@ -78,7 +78,7 @@ def output_texts(
         yield "iOutsideOut", writing.index_text(earlier + np.flatnonzero(estimates["outside"] > 0))
 
 
-def _hessian_text(model: Any, points: Points) -> Iterator[str]:
+def _hessian_text(model: Any, points: InputPoints) -> Iterator[str]:
     assert points.molecules is not None
     atoms = points.inputs.shape[1]
     step = max(1, _HESSIAN_ELEMENTS_AT_ONCE // (3 * atoms) ** 2)
@@ -118,7 +118,7 @@ def claim_side_files(run: Run, names: Collection[str]) -> list[str]:
 
 
 def write_layers(
-    files: dict[str, tuple[str, int]], points: Points, sums: np.ndarray, labelled: np.ndarray
+    files: dict[str, tuple[str, int]], points: InputPoints, sums: np.ndarray, labelled: np.ndarray
 ) -> None:
     """`labelled` are the rows that the label file lists, in its order."""
     for path, (content, layer) in files.items():

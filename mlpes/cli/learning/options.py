@@ -5,7 +5,7 @@ from typing import Any
 
 from mlpes.cli.keywords.model import KERNEL, KREG_SYNONYMS
 from mlpes.cli.learning.descriptor import PERMUTATION_KEYWORDS, descriptor_options, symmetry_override
-from mlpes.cli.learning.points import Points
+from mlpes.cli.learning.points import InputPoints
 from mlpes.cli.run import Run
 from mlpes.krr.settings import Axis, Grid
 from mlpes.surface.options import FitOptions
@@ -28,7 +28,7 @@ def is_classic(run: Run) -> bool:
     return kind != "auto" and bool(kind or classic)
 
 
-def fit_options(run: Run, points: Points) -> FitOptions:
+def fit_options(run: Run, points: InputPoints) -> FitOptions:
     """Everything about the model but the subsets that its search scores on."""
     shared = {
         "ridge": _fixed(run, "lambda"),
@@ -76,7 +76,7 @@ def _fixed(run: Run, name: str) -> float | None:
     return None if isinstance(run[name], str) else run[name]
 
 
-def _learned(run: Run, points: Points) -> str | None:
+def _learned(run: Run, points: InputPoints) -> str | None:
     learn = _LEARNED.get(run["KRRtask"])
     if learn in ("values", "both") and points.values is None:
         raise run.error("KRRtask", f"KRRtask={run['KRRtask']} needs values (Yfile)")
@@ -85,7 +85,7 @@ def _learned(run: Run, points: Points) -> str | None:
     return learn
 
 
-def _vector_options(run: Run, points: Points) -> FitOptions:
+def _vector_options(run: Run, points: InputPoints) -> FitOptions:
     for name in run.given(*PERMUTATION_KEYWORDS):
         raise run.error(name, f"{name} would have no effect on XfileIn; use permInvKernel with Nperm")
     if ("permInvKernel" in run) != ("Nperm" in run):

@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from mlpes.cli.learning.points import Points
-from mlpes.cli.learning.report import Judged, heights_above_lowest, title
+from mlpes.cli.learning.judged import Judged, heights_above_lowest, title
+from mlpes.cli.learning.points import InputPoints
 from mlpes.cli.run import Run
 from mlpes.molecules.units import conversion
 
 _WAVENUMBER = " (cm$^{-1}$)"
 
 
-def plot_errors(run: Run, points: Points, sets: list[Judged]) -> None:
+def plot_errors(run: Run, points: InputPoints, sets: list[Judged]) -> None:
     """Error against energy: signed, and its size on a logarithmic scale."""
     assert points.values is not None
     factor, unit = (conversion(points.unit, "cm-1"), _WAVENUMBER) if points.unit else (1.0, "")
@@ -62,7 +62,7 @@ def plot_curve(run: Run, curve: list[dict[str, Any]], unit: str | None) -> None:
         axes.grid(alpha=0.3)
 
 
-def plot_choice(run: Run, points: Points, train: np.ndarray) -> None:
+def plot_choice(run: Run, points: InputPoints, train: np.ndarray) -> None:
     """All points and the chosen ones, along the two directions in which the data spread most."""
     x = points.inputs
     if points.molecules is not None:

@@ -30,7 +30,7 @@ _CORRECTION_KEYWORDS = ("Yb", "Yt", "YgradXYZb", "YgradXYZt", "YestT", "YgradXYZ
 
 
 @dataclass(frozen=True, eq=False)
-class Points:
+class InputPoints:
     """Geometries (`molecules` is set) or input vectors. A missing label is NaN.
 
     Under deltaLearn the labels are differences, and `baseline` holds what they are added to.
@@ -44,7 +44,7 @@ class Points:
     values: np.ndarray | None = None
     gradients: np.ndarray | None = None
     unit: str | None = None
-    baseline: "Points | None" = None
+    baseline: "InputPoints | None" = None
     columns: Sequence[int] = ()
     names: Sequence[str] = ()
 
@@ -71,7 +71,7 @@ class Points:
         labels: dict[str, Any] = {"energies": self.values, "gradients": self.gradients}
         return replace(self.molecules, unit=self.unit or "hartree", **labels)[rows]
 
-    def converted(self, unit: str | None) -> "Points":
+    def converted(self, unit: str | None) -> "InputPoints":
         """The same labels in another energy unit."""
         if unit is None or self.unit in (None, unit):
             return self
@@ -99,7 +99,7 @@ class Points:
 
 def read_points(
     run: Run, *, training: bool = False, rows: np.ndarray | None = None, model: Any = None
-) -> Points:
+) -> InputPoints:
     """Read the points; for `training` they need labels, which may cover just `rows`.
 
     With a `model`, atoms or columns are put in its order, and labels in its unit.
@@ -115,7 +115,9 @@ def read_points(
     return points.converted(getattr(model, "unit", None))
 
 
-def _read(run: Run, values: str, gradients: str, needed: bool, rows: np.ndarray | None, model: Any) -> Points:
+def _read(
+    run: Run, values: str, gradients: str, needed: bool, rows: np.ndarray | None, model: Any
+) -> InputPoints:
     """The points with the labels in the files of two keywords."""
     if run.given("XfileIn"):
         for name in run.given(gradients, "weightsFile", "XYZtrainOut", "XfileOut", "XYZsortedFileOut"):
@@ -124,7 +126,7 @@ def _read(run: Run, values: str, gradients: str, needed: bool, rows: np.ndarray 
     path, shared = _geometry_file(run, model)
     if not (needed or run.given(values, gradients, "Ykey")):
         data = read_geometries(path, **shared)
-        return Points(path, data.xyz, data)
+        return InputPoints(path, data.xyz, data)
     value_file, unit = run.get(values), run["Yunit"]
     if unit is None and model is not None and value_file:
         unit = AssumedUnit(model.unit)
@@ -147,7 +149,7 @@ def _read(run: Run, values: str, gradients: str, needed: bool, rows: np.ndarray 
     )
     if "charge" in run:
         data = replace(data, charge=run["charge"])
-    return Points(path, data.xyz, data, data.energies, data.gradients, data.unit)
+    return InputPoints(path, data.xyz, data, data.energies, data.gradients, data.unit)
 
 
 def has_geometries_alone(run: Run) -> bool:
@@ -155,10 +157,10 @@ def has_geometries_alone(run: Run) -> bool:
     return bool(run.given("XYZfile")) and not run.given(*labels)
 
 
-def read_in_parts(run: Run, model: Any) -> Iterator[Points]:
+def read_in_parts(run: Run, model: Any) -> Iterator[InputPoints]:
     """Geometries alone, in the model's order of atoms and in bounded memory."""
     path, shared = _geometry_file(run, model)
-    return (Points(path, data.xyz, data) for data in geometry_parts(path, **shared))
+    return (InputPoints(path, data.xyz, data) for data in geometry_parts(path, **shared))
 
 
 def _geometry_file(run: Run, model: Any) -> tuple[str, dict[str, Any]]:
@@ -168,7 +170,7 @@ def _geometry_file(run: Run, model: Any) -> tuple[str, dict[str, Any]]:
     return path, {**file_layout(run), "like": model, "limit": run["Nuse"]}
 
 
-def _read_vectors(run: Run, values: str, needed: bool, rows: np.ndarray | None, model: Any) -> Points:
+def _read_vectors(run: Run, values: str, needed: bool, rows: np.ndarray | None, model: Any) -> InputPoints:
     path, limit, key = run["XfileIn"], run["Nuse"], run.get("Ykey")
     value_file = run.get(values) or (path if needed or key else None)
     one_table = value_file is not None and os.path.samefile(value_file, path)
@@ -183,7 +185,7 @@ def _read_vectors(run: Run, values: str, needed: bool, rows: np.ndarray | None, 
     x = table.numbers(columns)
     if limit is not None and len(x) < limit:
         raise InputError(f"{len(x)} vectors, fewer than Nuse={limit}", path)
-    points = Points(path, x[:limit], columns=columns, names=input_names(table, columns))
+    points = InputPoints(path, x[:limit], columns=columns, names=input_names(table, columns))
     if value_file is None:
         return points
     labels = table if one_table else read_table(value_file)
@@ -194,7 +196,7 @@ def _read_vectors(run: Run, values: str, needed: bool, rows: np.ndarray | None, 
     return replace(points, values=y, unit=run["Yunit"] or (stated and str(stated)))
 
 
-def _read_correction(run: Run, training: bool, rows: np.ndarray | None, model: Any) -> Points:
+def _read_correction(run: Run, training: bool, rows: np.ndarray | None, model: Any) -> InputPoints:
     """Target minus baseline, as far as the targets are given."""
     for name in run.given("Yfile", "YgradXYZfile"):
         raise run.error(name, f"deltaLearn takes Yb and Yt (YgradXYZb and YgradXYZt) in place of {name}")

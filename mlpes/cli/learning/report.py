@@ -4,17 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from mlpes.cli.learning.points import Points
+from mlpes.cli.learning.judged import Judged, heights_above_lowest, title
+from mlpes.cli.learning.points import InputPoints
 from mlpes.cli.run import Run
 from mlpes.molecules.units import conversion
 from mlpes.surface.estimates import Estimates
 from mlpes.surface.statistics import error_sizes, error_statistics, errors_by_range, interval_coverage
 from mlpes.surface.suspects import Suspect, describe_suspects
 
-# A set of points: its name, the estimates that it is judged by, and its rows. The last set matters most.
-Judged = tuple[str, Estimates, np.ndarray]
-
-_TITLES = {"cross_validation": "cross-validation"}
 _MEASURES = {"rmse": "RMSE", "mae": "MAE", "mse": "Mean", "largest": "Largest"}
 _PARAMETERS = {
     "sigma": "sigma",
@@ -28,10 +25,6 @@ _HELD_OUT = {
     "scaled to the gaps between them.",
     "trajectory": "The points lie along a trajectory. Cross-validation holds out whole stretches of it.",
 }
-
-
-def title(name: str) -> str:
-    return _TITLES.get(name, name)
 
 
 def report_model(run: Run, model: Any, heading: str = "Model") -> None:
@@ -88,14 +81,7 @@ def report_outside_count(run: Run, count: int, total: int) -> None:
         run.say(f"Outside the training data: {count:,} of {total:,} predictions{hint}")
 
 
-def heights_above_lowest(points: Points) -> np.ndarray:
-    """Energies above the lowest label in cm-1; values without a unit stay as they are."""
-    heights = points.heights
-    assert heights is not None
-    return (heights - np.nanmin(heights)) * conversion(points.unit, "cm-1") if points.unit else heights
-
-
-def report_errors(run: Run, points: Points, sets: list[Judged]) -> None:
+def report_errors(run: Run, points: InputPoints, sets: list[Judged]) -> None:
     """Errors of values and gradients for each set, and the details of the last."""
     run.results["unit"] = points.unit
     valued = _report_quantity(run, points, sets, "values")
@@ -109,7 +95,7 @@ def report_errors(run: Run, points: Points, sets: list[Judged]) -> None:
     _report_quantity(run, points, sets, "gradients")
 
 
-def _report_quantity(run: Run, points: Points, sets: list[Judged], quantity: str) -> list[Judged]:
+def _report_quantity(run: Run, points: InputPoints, sets: list[Judged], quantity: str) -> list[Judged]:
     """The table for one kind of label. Returns the sets that have such labels, cut down to them."""
     labels, judged, lines = getattr(points, quantity), [], []
     if labels is None:
@@ -141,12 +127,12 @@ def _report_quantity(run: Run, points: Points, sets: list[Judged], quantity: str
     return judged
 
 
-def _shown(points: Points) -> tuple[str, str]:
+def _shown(points: InputPoints) -> tuple[str, str]:
     """The ending of the result keys that details are shown in, and words for their unit."""
     return ("_cm1", ", cm-1") if points.unit else ("", "")
 
 
-def _report_layers(run: Run, points: Points, sets: list[Judged]) -> None:
+def _report_layers(run: Run, points: InputPoints, sets: list[Judged]) -> None:
     assert points.values is not None
     ending, unit = _shown(points)
     columns = {}
@@ -165,7 +151,7 @@ def _report_layers(run: Run, points: Points, sets: list[Judged]) -> None:
         run.table(["Layer", *map(title, columns)], lines)
 
 
-def _report_details(run: Run, points: Points, judged: Judged) -> None:
+def _report_details(run: Run, points: InputPoints, judged: Judged) -> None:
     assert points.values is not None
     name, estimates, rows = judged
     errors, results = estimates["values"][rows] - points.values[rows], run.results[name]

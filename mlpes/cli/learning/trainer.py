@@ -9,7 +9,7 @@ from mlpes.cli.geometries import advising, file_layout
 from mlpes.cli.keywords.data import BASELINES
 from mlpes.cli.learning.chooser import NOTHING, Chooser
 from mlpes.cli.learning.options import fit_options, searches
-from mlpes.cli.learning.points import Points, template
+from mlpes.cli.learning.points import InputPoints, template
 from mlpes.cli.learning.subsets import Split, with_validation
 from mlpes.cli.run import Run
 from mlpes.molecules.dataset import Dataset
@@ -26,7 +26,7 @@ _BASELINE_KEYWORDS = tuple(keyword.name for keyword in BASELINES.keywords)
 class Trainer:
     """Checks the model's keywords and reads cheaper levels when it is made; `fit` does the work."""
 
-    def __init__(self, run: Run, points: Points) -> None:
+    def __init__(self, run: Run, points: InputPoints) -> None:
         self.run, self.points = run, points
         self.options = fit_options(run, points)
         self.chooser = Chooser(run, points, self.options)

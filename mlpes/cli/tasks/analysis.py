@@ -3,7 +3,7 @@
 import numpy as np
 
 from mlpes.cli.geometries import advising, file_layout
-from mlpes.cli.learning.points import Points
+from mlpes.cli.learning.points import InputPoints
 from mlpes.cli.learning.report import report_errors
 from mlpes.cli.run import Run
 from mlpes.molecules.labels import read_gradient_frames
@@ -38,7 +38,9 @@ def analyze(run: Run) -> None:
             f"{len(estimates['gradients'])} gradients, but {len(estimates['values'])} values",
             run["YgradXYZfile"],
         )
-    points = Points("", np.empty((counts[0], 0)), None, values, gradients, run["Yunit"] or unit or "hartree")
+    points = InputPoints(
+        "", np.empty((counts[0], 0)), None, values, gradients, run["Yunit"] or unit or "hartree"
+    )
     report_errors(run, points, [("all", estimates, np.arange(len(points)))])
     if values is not None:
         line = run.results["all"]

@@ -13,7 +13,7 @@ from mlpes.cli.learning import estimates as estimating
 from mlpes.cli.learning import subsets
 from mlpes.cli.learning.chooser import Chooser
 from mlpes.cli.learning.estimates import requested, write_estimates
-from mlpes.cli.learning.points import Points, has_geometries_alone, read_in_parts, read_points
+from mlpes.cli.learning.points import InputPoints, has_geometries_alone, read_in_parts, read_points
 from mlpes.cli.learning.report import (
     Judged,
     report_errors,
@@ -91,7 +91,7 @@ def _is_cost_model(model: object) -> bool:
     return isinstance(model, CostModel)
 
 
-def _points_for(run: Run, model: Any, training: bool) -> Points:
+def _points_for(run: Run, model: Any, training: bool) -> InputPoints:
     surface = isinstance(model, mlpes.Surface)
     if bool(run.given("XYZfile")) != surface:
         wanted, kind = ("XYZfile", "geometries") if surface else ("XfileIn", "vectors")
@@ -106,7 +106,7 @@ def _points_for(run: Run, model: Any, training: bool) -> Points:
     return points
 
 
-def _introduce(run: Run, model: Any, points: Points) -> None:
+def _introduce(run: Run, model: Any, points: InputPoints) -> None:
     report_model(run, model)
     if model.is_correction and points.baseline is None:
         run.note("The model is a bare correction; deltaLearn with Yb and YestT adds it to a baseline.")
@@ -133,7 +133,7 @@ def _predict_in_parts(run: Run, model: Any) -> None:
         report_outside_count(run, outside, done)
 
 
-def _predict(run: Run, model: Any, points: Points, written: set[str]) -> Estimates:
+def _predict(run: Run, model: Any, points: InputPoints, written: set[str]) -> Estimates:
     layer_files = {}
     if "selfCorrect" in run:
         count = len(model.info["layers"])

@@ -7,7 +7,7 @@ import numpy as np
 from mlpes.cli.learning import subsets
 from mlpes.cli.learning.chooser import Chooser
 from mlpes.cli.learning.descriptor import write_descriptor_files
-from mlpes.cli.learning.points import Points, read_matching, read_points
+from mlpes.cli.learning.points import InputPoints, read_matching, read_points
 from mlpes.cli.learning.subsets import Split
 from mlpes.cli.run import Run
 from mlpes.molecules.dataset import Dataset
@@ -62,7 +62,7 @@ def _extend_labelled(run: Run, chooser: Chooser) -> Split:
     values = (
         None if points.values is None else np.concatenate([points.values, np.full(len(labelled), np.nan)])
     )
-    joined: Points = replace(points, inputs=xyz, molecules=Dataset(data.numbers, xyz), values=values)
+    joined: InputPoints = replace(points, inputs=xyz, molecules=Dataset(data.numbers, xyz), values=values)
     train = Chooser(run, joined).choose(training, np.arange(len(points), len(xyz)))
     return Split(train, without(np.arange(len(points)), train)[:testing])
 

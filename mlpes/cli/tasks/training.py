@@ -11,7 +11,7 @@ from mlpes.cli.learning import subsets
 from mlpes.cli.learning.descriptor import write_descriptor_files
 from mlpes.cli.learning.estimates import requested, stem, write_estimates
 from mlpes.cli.learning.options import searches
-from mlpes.cli.learning.points import Points, read_points
+from mlpes.cli.learning.points import InputPoints, read_points
 from mlpes.cli.learning.report import (
     Judged,
     report_cheaper_levels,
@@ -219,7 +219,7 @@ class _Training:
             estimating.write_layers(layer_files, points, estimates["layers"], self.label_rows)
 
 
-def _difference_files(run: Run, points: Points) -> dict[str, str]:
+def _difference_files(run: Run, points: InputPoints) -> dict[str, str]:
     """deltaLearn's side files, each with the quantity that it holds."""
     pairs = {"values": ("Yt", "Yb"), "gradients": ("YgradXYZt", "YgradXYZb")}
     return {

@@ -8,7 +8,7 @@ from scipy.linalg import solve_triangular
 
 from mlpes.geometry.bases import Basis, Demand
 from mlpes.vibration.molecule import Molecule
-from mlpes.vibration.variational.resolution import Frame
+from mlpes.vibration.variational.resolution import AxisSize
 
 # The density falls by so many decades over the quanta of the levels and so many more. That is about how the
 # coefficients of the levels fall, so polynomials are accurate where it counts.
@@ -94,7 +94,7 @@ class CoordinateAxis(Basis):
         return points, transform[: self.values.shape[1]]
 
 
-def build_axes(molecule: Molecule, max_energy: float, frame: Frame) -> list[CoordinateAxis]:
+def build_axes(molecule: Molecule, max_energy: float, axis_size: AxisSize) -> list[CoordinateAxis]:
     """An axis for each coordinate. Bonds that symmetry exchanges share theirs."""
     axes: list[CoordinateAxis] = []
     twins = np.min([images for images, _ in molecule.parities.operations()], axis=0)
@@ -102,7 +102,7 @@ def build_axes(molecule: Molecule, max_energy: float, frame: Frame) -> list[Coor
         if twin < coordinate:
             axes.append(axes[twin])
             continue
-        demand = Demand(max_energy, molecule.slowest[coordinate], frame.margin, frame.box)
+        demand = Demand(max_energy, molecule.slowest[coordinate], axis_size.margin, axis_size.box)
         basis = molecule.coordinates.basis(coordinate, partial(molecule.cut, coordinate), demand)
-        axes.append(CoordinateAxis(**vars(basis), degree=frame.degree))
+        axes.append(CoordinateAxis(**vars(basis), degree=axis_size.degree))
     return axes

@@ -55,7 +55,7 @@ def climb(molecule: Molecule, max_energy: float, tolerance: float) -> Iterator[R
     atoms, moved, before, probe = len(molecule.xyz), np.inf, None, None
     stretches, bends, nodes = parts = _Part(), _Part(), _Part()
     second = resolution(atoms, tolerance, Steps(1, 1, 1))  # One rung alone would give no errors.
-    operators = Operators(molecule, max_energy, resolution(atoms, tolerance, Steps(0, 0, 0)).frame)
+    operators = Operators(molecule, max_energy, resolution(atoms, tolerance, Steps(0, 0, 0)).axis_size)
     if _size(operators, second) > _MOST_PRIMITIVES:
         raise InputError(
             f"levels up to {max_energy:g} cm-1 need too large a basis for this molecule; "
@@ -64,8 +64,8 @@ def climb(molecule: Molecule, max_energy: float, tolerance: float) -> Iterator[R
     window = Window(max_energy, (1 + _FIRST_EXCESS[0]) * max_energy + _FIRST_EXCESS[1])
     while max(steps := Steps(*(part.step for part in parts))) < rung_count(atoms):
         rung = resolution(atoms, tolerance, steps, moved)
-        if rung.frame != operators.frame:
-            operators = Operators(molecule, max_energy, rung.frame)
+        if rung.axis_size != operators.axis_size:
+            operators = Operators(molecule, max_energy, rung.axis_size)
         if _size(operators, rung) > _MOST_PRIMITIVES:
             return
         solution, expanded = _solve(operators, rung, window, before)

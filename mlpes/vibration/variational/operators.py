@@ -19,7 +19,7 @@ from mlpes.vibration.variational.kinetic import KineticTerm, kinetic_terms
 from mlpes.vibration.variational.nodes import NodeValues
 from mlpes.vibration.variational.polynomials import node_points, simplex
 from mlpes.vibration.variational.primitives import Primitives
-from mlpes.vibration.variational.resolution import Frame, Resolution
+from mlpes.vibration.variational.resolution import AxisSize, Resolution
 from mlpes.vibration.variational.sparse_grid import SparseGrid
 
 _LEAST_BUDGET = 600  # evaluations, at least, that may go into averaging the rounding of one kind of node
@@ -28,9 +28,9 @@ _LEAST_BUDGET = 600  # evaluations, at least, that may go into averaging the rou
 class Operators:
     """Keeps the values at the nodes, so that each rung adds only its new ones."""
 
-    def __init__(self, molecule: Molecule, max_energy: float, frame: Frame):
-        self.molecule, self.frame, self._max_energy = molecule, frame, max_energy
-        self.axes = build_axes(molecule, max_energy, frame)
+    def __init__(self, molecule: Molecule, max_energy: float, axis_size: AxisSize):
+        self.molecule, self.axis_size, self._max_energy = molecule, axis_size, max_energy
+        self.axes = build_axes(molecule, max_energy, axis_size)
         bonds = len(molecule.coordinates.bonds)
         self.groups = self.axes[:bonds], self.axes[bonds:]
         self._grid = SparseGrid(self.axes, self._at_nodes, molecule.parities)

@@ -29,10 +29,10 @@ class Steps(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Frame:
+class AxisSize:
     """The size of the axes: a `margin` of quanta, a box for `box` quanta, and polynomials up to `degree`.
 
-    Rungs with the same frame share their axes, and so the values of the potential.
+    Rungs with the same size share their axes, and so the values of the potential.
     """
 
     margin: float
@@ -62,7 +62,7 @@ class Resolution:
     `neglect` are left to perturbation theory (both in cm-1).
     """
 
-    frame: Frame
+    axis_size: AxisSize
     stretches: Margins
     bends: Margins
     nodes: int
@@ -73,7 +73,7 @@ class Resolution:
     @classmethod
     def from_content(cls, content: dict[str, Any]) -> "Resolution":
         parts: dict[str, Any] = {name: Margins(**content[name]) for name in ("stretches", "bends")}
-        parts["frame"] = Frame(**content["frame"])
+        parts["axis_size"] = AxisSize(**content["axis_size"])
         return cls(**content | parts)
 
 
@@ -94,9 +94,9 @@ def resolution(atoms: int, tolerance: float, steps: Steps, moved: float = float(
     neglect = max(0.7 * tolerance, 3 * fineness)
     if atoms <= 3:  # The potential is on a full grid, and the kinetic energy is a cubic in the cosine.
         whole = Margins(stretch, stretch, stretch)
-        return Resolution(Frame(stretch, stretch, 4), whole, whole, 0, 4, 0.0, neglect / 4)
+        return Resolution(AxisSize(stretch, stretch, 4), whole, whole, 0, 4, 0.0, neglect / 4)
     return Resolution(
-        Frame(margins[-1] + 3, _BOX, _HIGHEST_DEGREE),
+        AxisSize(margins[-1] + 3, _BOX, _HIGHEST_DEGREE),
         Margins(stretch + 3, stretch + 1.5, 0.65 * stretch + 2),
         Margins(bend, min(bend, 0.8 * bend + 0.8), 0.72 * bend + 0.35),
         round(_FIRST_NODES * _NODE_GROWTH**steps.nodes),

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mlpes.vibration.variational.selection import Block
+from mlpes.vibration.variational.selection import BlockLevels
 from mlpes.vibration.variational.solution import Solution
 from mlpes.vibration.variational.wavefunctions import COARSE, Sample, Wavefunctions
 
@@ -80,7 +80,7 @@ class Misses:
         return replace(self._solution, blocks=[_shifted(*part, self._values) for part in parts])
 
 
-def _shifted(block: Block, amplitudes: np.ndarray, misses: np.ndarray) -> Block:
+def _shifted(block: BlockLevels, amplitudes: np.ndarray, misses: np.ndarray) -> BlockLevels:
     overlaps, turn = np.linalg.eigh(amplitudes.T @ amplitudes)
     amplitudes = amplitudes @ (turn / np.sqrt(overlaps) @ turn.T)  # orthonormal on the sample, after Loewdin
     return block.perturbed(amplitudes.T @ (misses[:, None] * amplitudes))

@@ -37,7 +37,7 @@ _SCORES = 256  # bins in which candidates are ranked
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class BlockLevels:
     """Levels of one block, as `vectors` (pairs, levels) over `pairs` (pairs, 2), with ascending `energies`.
 
     The energies hold the gains of the pairs that were left out, whose sums are `neglected`. `owed`
@@ -54,10 +54,10 @@ class Block:
     def full(self) -> bool:
         return len(self.pairs) >= _MOST_PAIRS
 
-    def perturbed(self, matrix: np.ndarray) -> "Block":
+    def perturbed(self, matrix: np.ndarray) -> "BlockLevels":
         """The eigenvectors among these levels, once `matrix` is added to the Hamiltonian."""
         energies, mixing = np.linalg.eigh(np.diag(self.energies) + matrix)
-        return Block(
+        return BlockLevels(
             self.pairs, self.vectors @ mixing, energies, self.neglected @ mixing**2, self.owed @ mixing**2
         )
 
@@ -126,7 +126,7 @@ def solve_block(
     neglect: float,
     ground: float | None,
     start: tuple[np.ndarray, np.ndarray] | None,
-) -> Block:
+) -> BlockLevels:
     """The levels of one block. `ground` is the lowest level, unless it lies in this block.
 
     `start` has the energies of a coarser solution and its (levels, candidates) coefficients.
@@ -178,14 +178,14 @@ def solve_block(
 
 def _finished(
     candidates: Candidates, matrix: PairMatrix, coefficients: np.ndarray, gaps: np.ndarray
-) -> Block:
+) -> BlockLevels:
     """The levels lowered by the pairs that were left out. Close levels share those, so the gains form a matrix."""
     pushes = coefficients * gaps
     gains = (coefficients @ pushes.T).astype(float)
     inside = matrix.vectors**2 * np.abs(matrix.uncoupled(matrix.pairs)[:, None] - matrix.energies)
     owed = candidates.by_function(matrix.pairs, inside.T)
     owed += candidates.by_function(candidates.pairs, np.multiply(coefficients, pushes, out=pushes))
-    block = Block(matrix.pairs, matrix.vectors, matrix.energies, gains.diagonal(), owed)
+    block = BlockLevels(matrix.pairs, matrix.vectors, matrix.energies, gains.diagonal(), owed)
     return block.perturbed(-(gains + gains.T) / 2)
 
 

@@ -13,7 +13,7 @@ from mlpes.runtime.threads import run_blas_chunks
 from mlpes.vibration.variational.contraction import Hamiltonian
 from mlpes.vibration.variational.couplings import Contracted
 from mlpes.vibration.variational.resolution import Resolution
-from mlpes.vibration.variational.selection import Block, Candidates, Window, solve_block
+from mlpes.vibration.variational.selection import BlockLevels, Candidates, Window, solve_block
 from mlpes.vibration.variational.wavefunctions import Wavefunctions
 
 _LEADING = 0.3  # The lowest pair has at least this share of a true ground state.
@@ -27,7 +27,7 @@ class Solution:
     resolution: Resolution
     stretches: Contracted
     bends: Contracted
-    blocks: Sequence[Block]
+    blocks: Sequence[BlockLevels]
 
     @cached_property
     def energies(self) -> np.ndarray:
@@ -58,9 +58,9 @@ class Solution:
 
 def solve_blocks(
     hamiltonian: Hamiltonian, count: int, window: Window, neglect: float, before: Solution | None
-) -> list[Block]:
+) -> list[BlockLevels]:
     """The levels of each of `count` blocks. Those of the solution `before` are the first guess."""
-    blocks: list[Block] = []
+    blocks: list[BlockLevels] = []
     if before is not None:
         overlaps = (
             _overlaps(hamiltonian.stretches, before.stretches),
@@ -84,7 +84,9 @@ def _overlaps(new: Contracted, old: Contracted) -> np.ndarray:
     return (new.vectors[places[places >= 0]].T @ old.vectors[places >= 0]).astype(np.float32)
 
 
-def _carried_over(old: Block, count: int, overlaps: Sequence[np.ndarray], pairs: np.ndarray) -> np.ndarray:
+def _carried_over(
+    old: BlockLevels, count: int, overlaps: Sequence[np.ndarray], pairs: np.ndarray
+) -> np.ndarray:
     """The coefficients (levels, pairs) of the lowest old levels in the new functions."""
     found = np.empty((count, len(pairs)), np.float32)
     places, bends = pairs[:, 0] * len(overlaps[1]) + pairs[:, 1], overlaps[1].T.copy()
