@@ -1,8 +1,8 @@
 """Following the levels from round to round, without solving for them again.
 
-More points change a surface by little. So a round takes the wavefunctions of the one before, with the energies
-that the surface before had where they live, and needs only its own energies there. No error of the basis
-enters the change that it finds.
+More points change a surface by little. So a round takes the wavefunctions of the one before, with the
+energies that the surface before had where they live, and needs only its own energies there. No error of the
+basis enters the change that it finds.
 """
 
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from mlpes.surface.model import Surface
+from mlpes.geometry.potential import Potential
 from mlpes.vibration.levels import MOST_OUTSIDE, Levels
 from mlpes.vibration.quadrature import Quadrature
 from mlpes.vibration.well import Well
@@ -32,25 +32,25 @@ class FollowedLevels:
     solved: np.ndarray
 
     @classmethod
-    def of(cls, levels: Levels, surface: Surface, seed: int) -> "FollowedLevels":
+    def of(cls, levels: Levels, surface: Potential, seed: int) -> "FollowedLevels":
         xyz, amplitudes = levels.sample(_POINTS, seed)
         quadrature = Quadrature(xyz, amplitudes**2, levels.minimum)
         values = np.append(levels.zero_point, levels.energies[1:])
         return cls(quadrature, Well(surface, None).energies(quadrature.functional()[0]), values, values)
 
-    def on(self, surface: Surface) -> "FollowedLevels":
+    def on(self, surface: Potential) -> "FollowedLevels":
         """The same levels on the next surface, to first order."""
         xyz, weights = self.quadrature.functional()
         energies = Well(surface, None).energies(xyz)
         values = self.values + (energies - self.energies) @ weights
         return FollowedLevels(self.quadrature, energies, values, self.solved)
 
-    def hold_for(self, surface: Surface) -> bool:
+    def hold_for(self, surface: Potential) -> bool:
         """Whether the wavefunctions still serve. If not, a solution finds new ones, or says what is wrong."""
         inside = self.quadrature.outside(Well(surface, None)).max() <= MOST_OUTSIDE
         return bool(inside and np.abs(self.values - self.solved).max() < _STALE)
 
-    def surface_error(self, surface: Surface) -> float:
+    def surface_error(self, surface: Potential) -> float:
         """That of the worst level."""
         return float(self.quadrature.surface_errors(Well(surface, None)).max())
 

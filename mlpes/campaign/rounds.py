@@ -232,7 +232,7 @@ class Rounds:
         return outcome, Targets(levels.quadrature.xyz[:_TARGETS], weights / weights.sum()), levels
 
     def _follow(self, surface: Surface) -> "tuple[FollowedLevels, float | None]":
-        """The levels on a new surface, from those of the round before if it has any, and how far they moved."""
+        """The levels on a new surface, if possible from those of the last round, and how far they moved."""
         from mlpes.campaign.following import FollowedLevels
 
         study, campaign = self._study, self._campaign

@@ -87,7 +87,7 @@ class Coordinates(ABC):
         return np.eye(len(self.masses))[self.bonds[:, 1]] - np.eye(len(self.masses))[self.bonds[:, 0]]
 
     def geometries(self, points: np.ndarray) -> np.ndarray:
-        """(..., atoms, 3) in the body frame, with the centre of mass at the origin, for (..., coordinates)."""
+        """(..., atoms, 3) in the body frame, about the centre of mass, for (..., coordinates)."""
         count = len(self.bonds)
         vectors = points[..., :count, None] * self.directions(points[..., count:])
         return np.linalg.inv(np.vstack([self._incidence, self.masses]))[:, :count] @ vectors

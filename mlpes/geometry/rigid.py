@@ -1,4 +1,4 @@
-"""A molecule as a rigid body: the motions that cost no energy, and the rotation that aligns two geometries."""
+"""A molecule as a rigid body: the motions that cost no energy, and the rotation that aligns two shapes."""
 
 import numpy as np
 

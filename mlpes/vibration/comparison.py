@@ -1,15 +1,22 @@
 """Levels beside those of another surface, or beside a table of observed ones."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from mlpes.runtime.errors import InputError
+from mlpes.vibration.barriers import ReachError
 from mlpes.vibration.levels import Levels
 from mlpes.vibration.observed import Observed
 
-_FORBIDDEN = 1e9
+_FORBIDDEN = 1e9  # stands in for an infinite cost, which the assignment cannot take
+_USUAL_RANGE, _WIDEST_RANGE = 1.05, 1.2  # times a table's highest value
+# Names count from a mean weight of 0.6, as much as a distance of up to 400 cm-1, and decide from 0.83.
+_LOOSE, _FIRM, _NAME_COST = 1.2, 0.45, 500.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +47,23 @@ class Comparison:
 
 
 def compare_levels(levels: Levels, reference: Levels | Observed) -> Comparison:
-    """Pair each excited level with at most one of the reference: by assignment if clear, else by energy."""
+    """Pair each excited level with at most one of the reference: by assignment if clear, else by energy.
+
+    Parameters
+    ----------
+    levels : Levels
+    reference : Levels or Observed
+        Those of another surface, or a table from `read_observed`.
+
+    Returns
+    -------
+    Comparison
+
+    Raises
+    ------
+    InputError
+        If no level has a partner, or the table names a mode that the molecule lacks.
+    """
     if isinstance(reference, Levels):
         values, costs = reference.energies[1:], _costs_between(levels, reference)[1:, 1:]
     else:
@@ -54,16 +77,35 @@ def compare_levels(levels: Levels, reference: Levels | Observed) -> Comparison:
     return Comparison(rows, levels.energies[rows], values[columns], np.delete(values, columns), zero_point)
 
 
+def levels_for_table(solve: Callable[[float], Levels], table: Observed) -> Levels:
+    """The levels that `solve` gives up to a term value which holds the table's.
+
+    A cheap method can put a band a tenth too high. If an assigned band is missing, the range is widened once,
+    as far as its harmonic value, unless the levels cannot be computed there.
+    """
+    levels = solve(round(_USUAL_RANGE * table.energies.max() + 50))
+    missing = np.isinf(_costs_to_table(levels, table)).all(axis=0)
+    harmonic = [
+        sum(count * levels.modes[mode - 1].wavenumber for mode, count in quanta.items())
+        for quanta in compress(table.quanta, missing)
+        if quanta
+    ]
+    wider = round(min(max(harmonic, default=0), _WIDEST_RANGE * table.energies.max()))
+    with suppress(ReachError):
+        return solve(wider) if wider > levels.max_energy else levels
+    return levels
+
+
 def _costs_between(levels: Levels, other: Levels) -> np.ndarray:
     if [mode.degeneracy for mode in levels.modes] != [mode.degeneracy for mode in other.modes]:
         return (levels.energies[:, None] - other.energies) ** 2
     differ = (levels.quanta[:, None] != other.quanta).any(axis=2)
     # Resonating levels swap their names at the least change of the surface, so only firm names count.
-    firmness = (levels.weights[:, None] + other.weights - 1.2).clip(0)
-    costs = (levels.energies[:, None] - other.energies) ** 2 + differ * (500 * firmness) ** 2
+    firmness = (levels.weights[:, None] + other.weights - _LOOSE).clip(0)
+    costs = (levels.energies[:, None] - other.energies) ** 2 + differ * (_NAME_COST * firmness) ** 2
     if levels.point_group == other.point_group:
         costs[np.array(levels.symmetries)[:, None] != np.array(other.symmetries)] = np.inf
-    return np.where(differ & (firmness > 0.45), np.inf, costs)
+    return np.where(differ & (firmness > _FIRM), np.inf, costs)
 
 
 def _costs_to_table(levels: Levels, table: Observed) -> np.ndarray:

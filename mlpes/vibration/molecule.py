@@ -1,4 +1,4 @@
-"""A molecule prepared for the variational calculation: its minimum, symmetry, coordinates and normal modes."""
+"""A molecule prepared for its levels: its minimum, symmetry, coordinates and normal modes."""
 
 from dataclasses import dataclass
 from functools import cached_property, partial

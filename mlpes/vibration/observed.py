@@ -37,9 +37,24 @@ class Observed:
 def read_observed(path: FilePath, key: str | None = None) -> Observed:
     """Read a column of term values, with assignments such as 2v2+v3 or columns v1, v2, ... of quanta.
 
-    `key` names the column of values. The zero point is a row named ZPE or without any quanta, or in a table
-    without assignments a first value above all others. Of a table with a column J, only the rows of J = 0
-    are read. Values are in cm-1 unless their heading or the title names another unit.
+    The zero point is a row named ZPE or without any quanta, or in a table without assignments a first value
+    above all others. Of a table with a column J, only the rows of J = 0 are read.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A table. Values are in cm-1 unless their heading or the title names another unit.
+    key : str, optional
+        The name or number of the column of values, where there are several.
+
+    Returns
+    -------
+    Observed
+
+    Raises
+    ------
+    InputError
+        If the table is ambiguous, or holds transitions or no term values.
     """
     table = _without_rotation(read_table(path))
     counted = _quantum_columns(table)

@@ -114,7 +114,7 @@ PINNED = {
     "diazene": (
         lambda: potentials.chain(18000), 2000, 0.01,
         [6342.7832, 1383.3817, 1386.6507, 1433.6441, 1768.5318],
-        "Ag Ag Au Bu Ag",
+        "Ag Ag Bu Au Ag",
     ),
     "acetylene": (
         potentials.acetylene, 2100, 0.01,
@@ -141,6 +141,9 @@ def test_four_and_five_atoms_keep_their_levels(name):
     levels = vibrational_levels(potential, max_energy, atoms=atoms, tolerance=tolerance)
     assert [levels.zero_point, *levels.energies[1:]] == pytest.approx(expected, abs=tolerance)
     assert levels.symmetries == species.split()
+    species_at = dict(zip(levels.energies, levels.symmetries))
+    for mode, fundamental in zip(levels.modes, levels.fundamentals):
+        assert np.isnan(fundamental) or species_at[fundamental] == mode.symmetry
     assert (levels.splittings <= levels.errors).all()
 
 

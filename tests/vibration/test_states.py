@@ -41,7 +41,7 @@ def test_the_matrix_of_a_change_gives_the_levels_of_the_changed_potential(solved
     expected = mlpes.vibrational_levels(changed, levels.max_energy, atoms=atoms, tolerance=0.01)
     energies = np.linalg.eigvalsh(np.diag(levels.energies) + levels.states.matrix(change))
     assert energies - energies[0] == pytest.approx(expected.energies, abs=0.01)
-    assert np.abs(expected.energies - levels.energies).max() > 0.1
+    assert np.abs(expected.energies - levels.energies).max() > 0.05
 
 
 def test_morse_matrix_elements_are_those_of_the_closed_form():

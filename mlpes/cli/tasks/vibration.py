@@ -1,5 +1,6 @@
 """The task vibLevels."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -37,8 +38,12 @@ def vib_levels(run: Run) -> None:
         raise run.error(
             "compareModel", "compareModel must have the same atoms as MLmodelIn, in the same order"
         )
-    max_energy = run["maxEnergy"] or (None if table is None else round(1.05 * table.energies.max() + 50))
-    levels = compute_levels(run, surface, max_energy)
+    if table is None or run["maxEnergy"]:
+        levels = compute_levels(run, surface, run["maxEnergy"])
+    else:
+        from mlpes.vibration.comparison import levels_for_table
+
+        levels = levels_for_table(partial(compute_levels, run, surface), table)
     reference = table if second is None else compute_levels(run, second, levels.max_energy, like=levels)
     report_levels(run, levels, reference, surface.charge)
 
@@ -102,9 +107,8 @@ def report_levels(
 
 def _report_modes(run: Run, levels: "Levels", charge: int) -> None:
     masses = ", ".join(f"{name} {mass:.6f}" for name, mass in zip(atom_names(levels.numbers), levels.masses))
-    run.say(
-        f"Vibrational levels of {formula(levels.numbers, charge)} (J = 0, {levels.point_group}), in cm-1. Masses: {masses}"
-    )
+    name = formula(levels.numbers, charge)
+    run.say(f"Vibrational levels of {name} (J = 0, {levels.point_group}), in cm-1. Masses: {masses}")
     ratios = levels.masses / isotope_masses(levels.numbers)
     for name, mass, ratio in zip(atom_names(levels.numbers), levels.masses, ratios):
         if not 0.7 < ratio < (3.1 if mass < 3.1 else 1.4):
@@ -146,7 +150,7 @@ def _status(levels: "Levels", level: int) -> str:
 def _table(
     levels: "Levels", comparison: "Comparison | None", rounded: bool
 ) -> tuple[list[str], list[list[str]]]:
-    """The report is `rounded` to the errors. The file keeps all decimals, and ends with two of the columns."""
+    """The report is `rounded` to the errors. The file keeps all decimals, and the order of its columns."""
     decimals = _most_decimals(levels)
     places = _decimals(levels) if rounded else np.full(len(levels), decimals)
 

@@ -52,8 +52,8 @@ class CoordinateAxis(Basis):
         """Weighted Leja points as indices into the grid: every prefix is a stable set to interpolate on.
 
         Each maximises sqrt(density) times the product of its distances from those before (Narayan and
-        Jakeman, SIAM J. Sci. Comput. 36, A2952 (2014)). On a mirrored axis they are 0, a, -a, b, -b and so on,
-        so that symmetric geometries are among the nodes too.
+        Jakeman, SIAM J. Sci. Comput. 36, A2952 (2014)). On a mirrored axis they are 0, a, -a, b, -b and so
+        on, so that symmetric geometries are among the nodes too.
         """
         score = np.sqrt(self.density)
         chosen: list[int] = []

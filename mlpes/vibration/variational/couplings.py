@@ -93,7 +93,7 @@ class Couplings:
 
 
 class _PartialSums:
-    """A vector over `pairs` of a kept and a summed group: both factors of its image, as (functions, columns)."""
+    """Both factors (functions, columns) of a vector's image, for `pairs` of a kept and a summed group."""
 
     def __init__(self, kept: np.ndarray, summed: np.ndarray, pairs: np.ndarray, coefficients: np.ndarray):
         order = np.argsort(pairs[:, 1], kind="stable")  # so that a row of `summed` is read once

@@ -30,7 +30,7 @@ class PairMatrix:
         self.energies, self.vectors = self.energies[:count], self.vectors[:, :count]
 
     def extend(self, pairs: np.ndarray, diagonal: np.ndarray, guesses: np.ndarray, goals: np.ndarray) -> None:
-        """Add pairs with `guesses` of their coefficients; solve until no level can gain more than its goal."""
+        """Add pairs with `guesses` of their coefficients; solve until no level can gain its goal."""
         known, self.pairs = len(self.pairs), np.vstack([self.pairs, pairs])
         self._diagonal = np.append(self._diagonal, diagonal)
         for at in range(known, len(self.pairs), _PANEL):

@@ -8,7 +8,7 @@ from scipy.ndimage import median_filter
 # These were set so that the estimates cover the change to a much larger basis in `benchmarks/levels.py`.
 _SLOWEST_RATIO = 0.6  # Changes that shrink more slowly are roughness, which goes nowhere.
 _CAUTION = 1.5  # on the rest of the series, whose ratio tends to grow
-_LEAST_SHARE = 0.25  # of the last change, however fast the series falls
+_LEAST_SHARE = 0.2  # of the last change, however fast the series falls
 _NEIGHBOURS, _OF_NEIGHBOURS = 9, 0.7  # One level may stand still by chance while those around it move.
 _OF_MEDIAN = 0.6  # No level is trusted much more than the typical one.
 _HIGHER_ORDERS = 0.25  # of the second-order gains; what perturbation theory misses of them
@@ -26,7 +26,7 @@ def basis_errors(history: Sequence[Energies], neglected: np.ndarray, levels: np.
         return np.full(len(levels), np.inf)
     last, earlier = changes(history[-2], history[-1])[levels], None
     if len(history) > 2:
-        earlier = changes(history[-3], _like(history[-2], history[-1]))[levels].mean()
+        earlier = changes(history[-3], aligned(history[-2], history[-1]))[levels].mean()
     factor = still_to_come(last.mean(), earlier)
     around = median_filter(last, size=min(_NEIGHBOURS, len(levels)), mode="mirror")
     errors = factor * np.maximum(last, _OF_NEIGHBOURS * around) + _HIGHER_ORDERS * neglected[levels]
@@ -43,12 +43,12 @@ def still_to_come(last: float, earlier: float | None) -> float:
 
 def changes(other: Energies, energies: Energies) -> np.ndarray:
     """How far the zero point and the other term values lie from those of the `other` rung."""
-    moves = np.concatenate(energies) - np.concatenate(_like(other, energies))
+    moves = np.concatenate(energies) - np.concatenate(aligned(other, energies))
     moves[1:] -= moves[0]
     return np.abs(moves)
 
 
-def _like(other: Energies, energies: Energies) -> list[np.ndarray]:
-    """The `other` levels, as many in each block. One that it lacks counts as its highest."""
+def aligned(other: Energies, energies: Energies) -> list[np.ndarray]:
+    """The `other` values for as many levels in each block. One that it lacks counts as its highest."""
     highest = np.concatenate(other).max()
     return [np.append(old, np.full(len(new), highest))[: len(new)] for old, new in zip(other, energies)]

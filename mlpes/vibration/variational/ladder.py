@@ -9,7 +9,7 @@ from mlpes.runtime.errors import InputError
 from mlpes.runtime.memory import require_memory
 from mlpes.vibration.molecule import Molecule
 from mlpes.vibration.variational.contraction import contract
-from mlpes.vibration.variational.estimates import changes, still_to_come
+from mlpes.vibration.variational.estimates import Energies, aligned, changes, still_to_come
 from mlpes.vibration.variational.expansions import SparseExpansion
 from mlpes.vibration.variational.operators import Operators
 from mlpes.vibration.variational.polynomials import simplex
@@ -42,18 +42,37 @@ class _Part:
 
     def __init__(self) -> None:
         self.step, self.advanced, self.pending = 0, True, np.inf
-        self.last: float | None = None
 
-    def gained(self, gain: float) -> None:
-        """Note what the last step brought, if it was taken on this rung."""
+
+class _Group(_Part):
+    """The stretch or the bend functions."""
+
+    _gains: Energies | None = None
+
+    def note(self, gains: Energies, wanted: np.ndarray) -> None:
+        """Foresee what is left from what each block's levels gained by the last step, if it was taken."""
         if self.advanced:
-            self.pending, self.last = gain * still_to_come(gain, self.last), gain
+            last, earlier = np.concatenate(gains)[wanted].max(), None
+            if self._gains is not None:
+                earlier = np.concatenate(aligned(self._gains, gains))[wanted].max()
+            self.pending, self._gains = last * still_to_come(last, earlier), gains
+
+
+class _Nodes(_Part):
+    """The sparse grid of the potential. The surface is `rough` once more nodes have ceased to help."""
+
+    rough, _size = False, np.inf
+
+    def note(self, misses: Misses, wanted: np.ndarray) -> None:
+        if self.advanced:
+            self.rough, self._size = misses.size > _SMOOTH * self._size, misses.size
+        self.pending = 0.0 if self.rough else misses.uncorrected[wanted].max()
 
 
 def climb(molecule: Molecule, max_energy: float, tolerance: float) -> Iterator[Rung]:
     """The rungs, for as long as their solutions are sound and the basis stays within bounds."""
     atoms, moved, before, probe = len(molecule.xyz), np.inf, None, None
-    stretches, bends, nodes = parts = _Part(), _Part(), _Part()
+    stretches, bends, nodes = parts = _Group(), _Group(), _Nodes()
     second = resolution(atoms, tolerance, Steps(1, 1, 1))  # One rung alone would give no errors.
     operators = Operators(molecule, max_energy, resolution(atoms, tolerance, Steps(0, 0, 0)).axis_size)
     if _size(operators, second) > _MOST_PRIMITIVES:
@@ -83,8 +102,8 @@ def climb(molecule: Molecule, max_energy: float, tolerance: float) -> Iterator[R
             yield Rung(solution, np.zeros(len(solution.energies)), probe)
         else:
             if before is not None:
-                for part, gains in zip(parts, group_gains(solution, before)):
-                    part.gained(gains[wanted].max())
+                for group, gains in zip((stretches, bends), group_gains(solution, before)):
+                    group.note(gains, wanted)
             corrected, missed = _with_misses(solution, probe, expanded, nodes, wanted, _SETTLED * tolerance)
             behind = sum(part.pending for part in (stretches, bends) if not part.advanced)
             yield Rung(corrected, np.hypot(missed, behind), probe)
@@ -96,18 +115,15 @@ def climb(molecule: Molecule, max_energy: float, tolerance: float) -> Iterator[R
 
 
 def _with_misses(
-    solution: Solution, probe: Probe, expanded: Expanded, nodes: _Part, wanted: np.ndarray, goal: float
+    solution: Solution, probe: Probe, expanded: Expanded, nodes: _Nodes, wanted: np.ndarray, goal: float
 ) -> tuple[Solution, np.ndarray]:
-    """The solution with what the polynomial misses, and the errors left by that; and are more `nodes` due?"""
+    """The solution with what the polynomial misses, if that is known and matters, and the errors left."""
     misses = Misses(solution, probe, expanded)
-    rough = nodes.last is not None and (
-        misses.size > _SMOOTH * nodes.last if nodes.advanced else not nodes.pending
-    )
-    nodes.pending, nodes.last = 0.0 if rough else misses.uncorrected[wanted].max(), misses.size
-    if misses.uncorrected[wanted].max() < goal or not (rough or misses.significant):
+    nodes.note(misses, wanted)
+    if misses.uncorrected[wanted].max() < goal or not (nodes.rough or misses.significant):
         return solution, misses.uncorrected
     count = len(probe.sample) * (misses.noise[wanted].max() / goal) ** 2
-    if rough and probe.grow(solution.wavefunctions(), count):
+    if nodes.rough and probe.grow(solution.wavefunctions(), count):
         misses = Misses(solution, probe, expanded)
     return misses.corrected(), misses.noise
 

@@ -1,7 +1,7 @@
 """The ladder of ever finer calculations that the levels climb until they stop moving.
 
-Three things limit a result: the stretch functions, the bend functions and the nodes of the potential. Each has
-its own step on the ladder, so that one which is fine enough already can stay behind.
+Three things limit a result: the stretch functions, the bend functions and the nodes of the potential. Each
+has its own step on the ladder, so that one which is fine enough already can stay behind.
 """
 
 from dataclasses import dataclass
@@ -91,10 +91,10 @@ def resolution(atoms: int, tolerance: float, steps: Steps, moved: float = float(
     stretch, bend = margins[steps.stretches], margins[steps.bends]
     # Nothing need be finer than a small part of what the basis still misses.
     fineness = min(2.0 ** (3 - margins[max(steps)]), moved / 20)
-    neglect = max(0.7 * tolerance, 3 * fineness)
+    neglect = max(tolerance / 2, 2 * fineness)
     if atoms <= 3:  # The potential is on a full grid, and the kinetic energy is a cubic in the cosine.
         whole = Margins(stretch, stretch, stretch)
-        return Resolution(AxisSize(stretch, stretch, 4), whole, whole, 0, 4, 0.0, neglect / 4)
+        return Resolution(AxisSize(stretch, stretch, 4), whole, whole, 0, 4, 0.0, neglect / 3)
     return Resolution(
         AxisSize(margins[-1] + 3, _BOX, _HIGHEST_DEGREE),
         Margins(stretch + 3, stretch + 1.5, 0.65 * stretch + 2),

@@ -66,7 +66,7 @@ class Misses:
     @property
     def uncorrected(self) -> np.ndarray:
         """Each level's error if the shifts are not applied."""
-        return np.sqrt(self.shifts**2 + self.variances)
+        return np.abs(self.shifts) + np.sqrt(self.variances)
 
     @property
     def noise(self) -> np.ndarray:

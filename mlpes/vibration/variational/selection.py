@@ -29,7 +29,7 @@ _ROUGH = 8.0  # times the floor, for gains that only point to pairs
 _HIGHEST_FLOOR = 0.02
 _FIRST_LOOSENESS = 10.0  # The core's gains are rough, so the first choice takes only the plain cases.
 _CARRIED_LOOSENESS = 0.3  # A coarser solution knows only part of the pairs that will matter.
-_SLACK = 1.6  # A round that would remove less than this share of the neglect is not worth its cost.
+_SLACK = 1.5  # A round that would remove less than this share of the neglect is not worth its cost.
 _ROUNDS = 5
 _PRECISION = 1 / 40  # of the neglect, to which eigenvalues are converged
 _WATCHED = 1 / 40  # of its height above the wanted range, by which a level that is only watched may be off
@@ -179,7 +179,7 @@ def solve_block(
 def _finished(
     candidates: Candidates, matrix: PairMatrix, coefficients: np.ndarray, gaps: np.ndarray
 ) -> BlockLevels:
-    """The levels lowered by the pairs that were left out. Close levels share those, so the gains form a matrix."""
+    """The levels lowered by the pairs left out. Close levels share those, so the gains form a matrix."""
     pushes = coefficients * gaps
     gains = (coefficients @ pushes.T).astype(float)
     inside = matrix.vectors**2 * np.abs(matrix.uncoupled(matrix.pairs)[:, None] - matrix.energies)

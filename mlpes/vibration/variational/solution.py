@@ -103,8 +103,8 @@ def _carried_over(
     return found
 
 
-def group_gains(solution: Solution, before: Solution) -> np.ndarray:
-    """(2, levels): about how much each level owes to the stretch and to the bend functions that are new."""
+def group_gains(solution: Solution, before: Solution) -> list[list[np.ndarray]]:
+    """About how much each level of each block owes to the new stretch functions, and to the new bend ones."""
     overlaps = _overlaps(solution.stretches, before.stretches), _overlaps(solution.bends, before.bends)
     novelties = block_diag(*((1 - (overlap.astype(float) ** 2).sum(axis=1)).clip(0) for overlap in overlaps))
-    return novelties @ np.hstack([block.owed for block in solution.blocks])
+    return [[novelty @ block.owed for block in solution.blocks] for novelty in novelties]
