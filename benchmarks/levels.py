@@ -1,22 +1,23 @@
-"""Accuracy, cost and honesty of the vibrational levels. The argument is the folder of third-party data."""
+"""Accuracy and honesty of the vibrational levels. The argument is the folder of third-party data."""
 
 import argparse
-import json
-import resource
 import sys
 import tempfile
 import warnings
 from pathlib import Path
 
 import numpy as np
-from processes import MLPES, measure, timed
+from ase import Atoms
+from processes import timed
 
 import mlpes
+from mlpes.molecules.units import conversion
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from vibration import potentials
 
 GRID = Path(mlpes.__file__).parent / "data" / "ch3cl.xyz.gz"
+HARTREE = conversion("hartree", "cm-1")
 
 
 def analytic(data, _):
@@ -40,28 +41,32 @@ def analytic(data, _):
     )
 
 
-def methyl_chloride(data, model):
-    """Whole processes."""
-    reference = np.loadtxt(data / "ch3cl" / "levels.dat")
-    for setting in (["quick"], []):
-        output = model.with_suffix(".json")
-        command = [
-            "vibLevels",
-            f"MLmodelIn={model}",
-            "maxEnergy=3200",
-            f"jsonOut={output}",
-            "overwrite",
-            *setting,
-        ]
-        cost = measure([*MLPES, *command])
-        found = json.loads(output.read_text())
-        errors = np.abs(np.array([found["zero_point"], *found["energies"][1:]]) - reference)
-        fundamentals = [name[0] == "v" and "+" not in name for name in found["assignments"]]
+def operators(data, model):
+    """The matrix of 1, and that of a change of the potential against two separate runs."""
+
+    def change(xyz):
+        return 3 * potentials.cosine(xyz, 1, 0, 2) ** 2 + 2 * potentials.distance(xyz, 1, 2) ** 2
+
+    surface = mlpes.load(model).without_guard()
+    lowest = surface.energies(surface.reference)[0]
+    chloride = Atoms(surface.numbers, surface.reference)
+    for name, (potential, atoms, *_), max_energy, tolerance in (
+        ("H2S", potentials.published_h2s(data), 7300, 0.002),
+        ("H2CO", potentials.published_h2co(data), 3100, 0.01),
+        ("CH3Cl", (lambda xyz: (surface.energies(xyz) - lowest) * HARTREE, chloride), 1600, 0.03),
+    ):
+        before, after = (
+            mlpes.vibrational_levels(function, max_energy, atoms=atoms, tolerance=tolerance)
+            for function in (potential, lambda xyz, potential=potential: potential(xyz) + change(xyz))
+        )
+        overlaps = before.states.matrix(lambda xyz: np.ones(len(xyz))) - np.eye(len(before))
+        matrix, seconds = timed(before.states.matrix, change)
+        moved = np.linalg.eigvalsh(np.diag(before.energies) + matrix)
         print(
-            f"CH3Cl {setting or ['default']}: zero point {errors[0]:.3f}, "
-            f"fundamentals {errors[fundamentals].max():.3f}, all 46 {errors.max():.3f} cm-1; "
-            f"partners {max(found['splittings']):.3f} apart before joining; "
-            f"{cost.seconds:.1f} s, {cost.megabytes / 1e3:.1f} GB"
+            f"{name}, {len(before)} levels: the matrix of 1 within {np.abs(overlaps).max():.0e}; shifts "
+            f"of up to {np.abs(after.energies - before.energies).max():.2f} within "
+            f"{np.abs(moved - moved[0] - after.energies).max():.4f} cm-1, {seconds:.2f} s",
+            flush=True,
         )
 
 
@@ -70,9 +75,8 @@ def _estimates(name, potential, max_energy, tolerances, **keywords):
         mlpes.vibrational_levels(potential, max_energy, tolerance=each, **keywords) for each in tolerances
     ]
     with warnings.catch_warnings(action="ignore"):
-        steps = runs[-1].steps + (1 if len(runs[-1].masses) == 5 else 2)
         finer = mlpes.vibrational_levels(
-            potential, max_energy + 10, tolerance=runs[-1].tolerance / 3, steps=steps, **keywords
+            potential, max_energy + 10, tolerance=runs[-1].tolerance / 6, steps=runs[-1].steps + 2, **keywords
         )
     for levels in runs:
         changes = np.abs(levels.energies - finer.energies[: len(levels)])
@@ -97,22 +101,23 @@ def convergence(data, _):
 
 
 def convergence_five_atoms(_, model):
-    masses = [12, 36.96590260, 1.00782503223, 1.00782503223, 2.01410177812]
-    _estimates("CH2D-37Cl", mlpes.load(model), 2200, [1, None], masses=masses)
+    _estimates("CH2D-37Cl", mlpes.load(model), 2200, [1, None], masses="C,37Cl,H,H,D")
+    potential, atoms = potentials.formic_acid()
+    _estimates("HCOOH (made up)", potential, 1500, [1, None], atoms=atoms)
 
 
 def high_levels(_, model):
-    levels, seconds = timed(mlpes.vibrational_levels, mlpes.load(model), 5000, tolerance=2.1)
+    """The 241 levels of CH3Cl beside those of the next basis."""
+    levels = mlpes.vibrational_levels(mlpes.load(model), 5000, tolerance=0.5)
+    finer = mlpes.vibrational_levels(mlpes.load(model), 5005, tolerance=0.2, steps=levels.steps + 1)
+    changes = np.abs(levels.energies - finer.energies[: len(levels)])
     print(
-        f"CH3Cl to 5000: {len(levels)} levels, {levels.converged.sum()} converged, median estimate "
-        f"{np.median(levels.errors):.2f}, largest {levels.errors.max():.2f}; {levels.basis_size} functions, "
-        f"{seconds:.0f} s, {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6:.1f} GB"
+        f"CH3Cl to 5000: {len(levels)} levels, estimates up to {levels.errors.max():.2f}; the next basis "
+        f"moves them by up to {changes.max():.2f}; covered {np.mean(levels.errors >= changes):.0%}"
     )
 
 
-ROWS = {
-    row.__name__: row for row in (analytic, methyl_chloride, convergence, convergence_five_atoms, high_levels)
-}
+ROWS = {row.__name__: row for row in (analytic, operators, convergence, convergence_five_atoms, high_levels)}
 
 
 def main():

@@ -15,7 +15,7 @@ _LONGEST_STRETCH = 12.0  # Angstrom; every bond has broken by then
 # A box ends where the highest level has decayed by exp(-action): 1e-6 in probability, and more with a margin.
 _ACTION, _ACTION_PER_QUANTUM = 7.0, 0.5
 _EXTRA_WAVES = 30  # beyond the classical count, so that the functions that are kept are exact
-_MOST_SOFTENING = 1.5
+_MOST_SOFTENING = 1.5  # A mode that is slower still belongs mostly to other coordinates.
 _CUT_BUDGET = 3000  # evaluations that may go into averaging a potential's rounding along a bond
 
 

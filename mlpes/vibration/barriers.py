@@ -17,6 +17,16 @@ _WEAKEST_BOND = 2000.0  # cm-1; a chemical bond seems weaker only in another uni
 # The least tunnelling action, in hbar, that hides what lies behind a barrier. A twin well splits a level by
 # about 300 exp(-action) cm-1 and any other well shifts it by 300 exp(-2 action); a hole has no bottom.
 _OPAQUE = {"hole": 7.0, "twin": 8.0, "well": 4.0}
+_FALLEN = 0.9  # of the highest energy so far; a shallower dip is a wiggle of the surface, and no well
+_BOUND = 0.995  # of a dissociation energy; levels above it are too wide for any box
+_LONGEST_BOND = 12.0  # Angstrom added to a bond, by which it has broken
+_FAR_STRETCH, _FAR_SQUEEZE = 1.3, 0.5  # the ends of a ray: Angstrom added to a bond, or its share taken away
+_RANDOM_RAYS = 6  # for each coordinate; they find what no pair of coordinates leads to
+_OFF_AXIS = 0.4  # Angstrom; round a nearly straight angle, a turn never leaves the well
+_CHIRAL = 0.1  # in any coordinate; a mirror image that is nearer is the same well
+_SIMILAR = 0.2, 300.0  # Limits within this share of each other, plus so many cm-1, count as one.
+_ENERGY_STEPS = 200  # in which the range is searched for the first level that leaks
+_HOLES_AT_ONCE = 500  # A refusal usually comes from the first of these batches.
 
 
 class ReachError(FitError):
@@ -58,7 +68,7 @@ def check_well(molecule: Molecule, max_energy: float) -> None:
     if len(origin) > 3:
         leaks += _follow(molecule, _torsions(molecule), max_energy, "torsion")
         mirrored = molecule.coordinates.locate(-molecule.xyz[None])
-        if np.abs(mirrored - origin).max() > 0.1:
+        if np.abs(mirrored - origin).max() > _CHIRAL:
             leaks += _follow(
                 molecule, _rays(molecule, origin + 1.1 * (mirrored - origin)), max_energy, "inversion"
             )
@@ -68,10 +78,10 @@ def check_well(molecule: Molecule, max_energy: float) -> None:
 def mend_holes(molecule: Molecule, points: np.ndarray, values: np.ndarray, max_energy: float) -> np.ndarray:
     """Raise if the levels reach a point that lies below the minimum; if they do not, wall it off."""
     (holes,) = np.nonzero(values < _HOLE)
-    for at in range(0, len(holes), 500):
-        paths = _rays(molecule, points[holes[at : at + 500]])
+    for at in range(0, len(holes), _HOLES_AT_ONCE):
+        paths = _rays(molecule, points[holes[at : at + _HOLES_AT_ONCE]])
         _raise_for(molecule, _follow(molecule, paths, max_energy, "bend"), max_energy)
-        values[holes[at : at + 500]] = molecule.well.energies(paths).max(axis=1)
+        values[holes[at : at + _HOLES_AT_ONCE]] = molecule.well.energies(paths).max(axis=1)
     return values
 
 
@@ -80,7 +90,8 @@ def _raise_for(molecule: Molecule, leaks: list[Leak], max_energy: float) -> None
     limit = min((leak.safe_energy for leak in leaks), default=np.inf)
     if limit >= max_energy:
         return
-    leak = [leak for leak in leaks if leak.safe_energy < min(limit + 0.2 * abs(limit) + 300, max_energy)][-1]
+    similar = min(limit + _SIMILAR[0] * abs(limit) + _SIMILAR[1], max_energy)
+    leak = [leak for leak in leaks if leak.safe_energy < similar][-1]
     if molecule.well.potential.fitted and molecule.well.potential.outside(leak.exit[None])[0]:
         raise BeyondDataError(f"the levels reach beyond the training data, and there {leak.cause}", limit)
     raise ReachError(leak.cause, limit)
@@ -88,16 +99,16 @@ def _raise_for(molecule: Molecule, leaks: list[Leak], max_energy: float) -> None
 
 def _along_bond(molecule: Molecule, bond: int, max_energy: float) -> list[Leak]:
     origin, name = molecule.coordinates.origin, molecule.bond_name(bond)
-    stretch = np.eye(len(origin))[bond] * 12 * np.linspace(0, 1, 300)[:, None] ** 2
+    stretch = np.eye(len(origin))[bond] * _LONGEST_BOND * np.linspace(0, 1, 300)[:, None] ** 2
     paths = molecule.coordinates.geometries(origin + stretch)[None]
     values = molecule.well.energies(paths)
     top = values.max()
-    if values[0, -1] < 0.9 * top or values.min() < _HOLE:
+    if values[0, -1] < _FALLEN * top or values.min() < _HOLE:
         return _follow(molecule, paths, max_energy, f"stretch of {name}")
     cause = f"the levels reach the dissociation of the {name} bond, {top:.0f} cm-1 above the minimum"
     if not molecule.well.potential.fitted and top < _WEAKEST_BOND:
         cause += " (does the function return cm-1?)"
-    return [Leak(0.995 * top - _zero_points(values, _path_lengths(molecule, paths))[0], cause, paths[0, -1])]
+    return [Leak(_BOUND * top - _zero_points(values, _path_lengths(molecule, paths))[0], cause, paths[0, -1])]
 
 
 def _far_points(molecule: Molecule) -> np.ndarray:
@@ -106,11 +117,12 @@ def _far_points(molecule: Molecule) -> np.ndarray:
     count, bonds = len(coordinates.origin), len(coordinates.bonds)
     first, second = np.triu_indices(count, 1)
     unit = np.eye(count)
-    mixed = np.random.default_rng(0).normal(size=(6 * count, count))
+    mixed = np.random.default_rng(0).normal(size=(_RANDOM_RAYS * count, count))
     directions = np.vstack([unit, unit[first] + unit[second], unit[first] - unit[second], mixed])
     directions = np.vstack([directions, -directions])
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-    steps = np.where(directions[:, :bonds] > 0, 1.3, 0.5 * coordinates.lengths) * directions[:, :bonds]
+    steps = np.where(directions[:, :bonds] > 0, _FAR_STRETCH, _FAR_SQUEEZE * coordinates.lengths)
+    steps *= directions[:, :bonds]
     return np.hstack([coordinates.lengths + steps, coordinates.far_bends(directions[:, bonds:])])
 
 
@@ -129,8 +141,7 @@ def _torsions(molecule: Molecule) -> np.ndarray:
         for upper, lower in bonds:
             moved += [lower] if upper in moved else []
         radii = np.linalg.norm(np.cross(xyz - xyz[child], axis), axis=1)
-        # Round a nearly straight angle, a turn never leaves the well.
-        if min(radii[moved].max(), np.delete(radii, moved).max()) > 0.4:
+        if min(radii[moved].max(), np.delete(radii, moved).max()) > _OFF_AXIS:
             for sense in (1, -1):
                 turns = Rotation.from_rotvec(
                     np.linspace(0, 2 * np.pi * sense, 2 * _STEPS)[:, None] * axis
@@ -174,11 +185,15 @@ def _energies_within_reach(
 
 def _fallen(values: np.ndarray) -> np.ndarray:
     """Where each path lies clearly below a point before it, or below the minimum."""
-    return (values < 0.9 * np.maximum.accumulate(values, axis=1) + _HOLE) | (values < _HOLE)
+    return (values < _FALLEN * np.maximum.accumulate(values, axis=1) + _HOLE) | (values < _HOLE)
 
 
 def _follow(molecule: Molecule, paths: np.ndarray, max_energy: float, motion: str) -> list[Leak]:
-    """The worst leak along those of the (paths, steps, atoms, 3) that come down again, if there is one."""
+    """The worst leak along those of the (paths, steps, atoms, 3) that come down again, if there is one.
+
+    A level of energy E tunnels through a barrier with the action of Wentzel, Kramers and Brillouin, the
+    integral of sqrt((V - E) / KINETIC) along the mass-weighted path.
+    """
     if not len(paths):
         return []
     lengths, leaks = _path_lengths(molecule, paths), []
@@ -189,7 +204,7 @@ def _follow(molecule: Molecule, paths: np.ndarray, max_energy: float, motion: st
     for at in np.flatnonzero(fallen.any(axis=1)):
         path, bottom = values[at], values[at, fallen[at]].min()
         kind = "hole" if bottom < _HOLE else "twin" if bottom < _TWIN else "well"
-        energies = zero_points[at] + np.linspace(0, max_energy, 201)[:, None]
+        energies = zero_points[at] + np.linspace(0, max_energy, _ENERGY_STEPS + 1)[:, None]
         behind = fallen[at] & (path < energies)
         ahead = np.cumsum(behind, axis=1) == 0
         action = (np.sqrt((path - energies).clip(0) / KINETIC) * ahead)[:, 1:] @ lengths[at]
@@ -197,7 +212,7 @@ def _follow(molecule: Molecule, paths: np.ndarray, max_energy: float, motion: st
         if leaking.any():
             top = path[ahead[leaking.argmax()]].argmax()
             cause = _describe(kind, motion, path[top], bottom)
-            leaks.append(Leak((leaking.argmax() - 1) * max_energy / 200, cause, paths[at, top]))
+            leaks.append(Leak((leaking.argmax() - 1) * max_energy / _ENERGY_STEPS, cause, paths[at, top]))
     return [min(leaks, key=lambda leak: leak.safe_energy)] if leaks else []
 
 

@@ -65,7 +65,7 @@ def _normal_states(
         for one, other in zip(up, down)
     ]
     wavenumbers = np.array([abs(mode.wavenumber) for mode in molecule.modes])
-    highest = _BEYOND * max(stretches.softening, bends.softening) * top + 0.1 * wavenumbers.max()
+    highest = _BEYOND * max(stretches.softening, bends.softening) * top + (_BEYOND - 1) * wavenumbers.max()
 
     def climb(state: np.ndarray, quanta: np.ndarray, first: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         yield quanta, (stretches.vectors.T @ state @ bends.vectors)[stretches.places, bends.places]

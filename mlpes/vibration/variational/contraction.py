@@ -23,7 +23,7 @@ from mlpes.vibration.variational.primitives import NONE, Operator, Primitives
 from mlpes.vibration.variational.resolution import Margins, Resolution
 from mlpes.vibration.variational.symmetrised import block_bases
 
-_MOST_KEPT = 2400  # The couplings of so many functions take 0.7 GB.
+_MOST_KEPT = 2400  # The couplings of so many functions take a gigabyte.
 _IN_RANGE = 1.1  # times the highest level; a function below that is kept whatever its quanta
 _EDGE = 0.8  # the height from which a function of low energy is an artefact of the polynomials
 

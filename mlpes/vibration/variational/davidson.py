@@ -11,7 +11,7 @@ from mlpes.vibration.variational.contraction import Hamiltonian
 
 LEAST_GAP = 200.0  # cm-1; a smaller denominator would overshoot, since couplings are about this large
 _PANEL = 512  # rows of the stored lower triangle that are kept together
-_MOST_STEPS = 25
+_MOST_STEPS = 25  # About five suffice, unless the polynomial has a hole.
 _RESTART = 2.5  # vectors for each level, beyond which the space shrinks to the levels themselves
 
 

@@ -17,7 +17,7 @@ from mlpes.vibration.variational.primitives import NONE, Primitives
 _MOST_COUPLINGS = 160  # more would describe only the roughness of a surface
 _RELATIVE = 1e-5  # of the largest coefficient; the sparse grid itself is rarely more accurate
 _ROUNDING = 1e-11  # of a constant, what interpolating it leaves in the other coefficients
-_BATCH = 1000  # points, whose table of terms then stays in the cache
+_BATCH = 250  # points, whose table of terms then stays in the cache
 
 Expansion: TypeAlias = "GridExpansion | SparseExpansion"
 

@@ -80,14 +80,15 @@ def climb(molecule: Molecule, max_energy: float, tolerance: float) -> Iterator[R
             f"levels up to {max_energy:g} cm-1 need too large a basis for this molecule; "
             "lower maxEnergy (max_energy)"
         )
-    window = Window(max_energy, (1 + _FIRST_EXCESS[0]) * max_energy + _FIRST_EXCESS[1])
+    widest = (1 + _FIRST_EXCESS[0]) * max_energy + _FIRST_EXCESS[1]
+    window, complete = Window(max_energy, widest), True
     while max(steps := Steps(*(part.step for part in parts))) < rung_count(atoms):
         rung = resolution(atoms, tolerance, steps, moved)
         if rung.axis_size != operators.axis_size:
             operators = Operators(molecule, max_energy, rung.axis_size)
         if _size(operators, rung) > _MOST_PRIMITIVES:
             return
-        solution, expanded = _solve(operators, rung, window, before)
+        solution, expanded = _solve(operators, rung, window, before if complete else None)
         if not solution.sound:
             return
         probe, wanted = (
@@ -97,7 +98,9 @@ def climb(molecule: Molecule, max_energy: float, tolerance: float) -> Iterator[R
         if before is not None:
             moves = changes(*([block.energies for block in one.blocks] for one in (before, solution)))
             watched = max_energy + _LEAST_WATCH + _WATCHED_MOVES * moves.max()
-            window, moved = Window(max_energy, min(window.watched, watched)), moves[wanted].max()
+            # After larger moves than the window allowed for, a level may have been missed: seek all anew.
+            complete, moved = watched <= window.watched, moves[wanted].max()
+            window = Window(max_energy, min(widest, watched))
         if expanded is None:
             yield Rung(solution, np.zeros(len(solution.energies)), probe)
         else:

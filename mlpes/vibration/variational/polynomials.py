@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mlpes.runtime.compiled import compiled
 from mlpes.vibration.variational.axes import CoordinateAxis
 
 
@@ -88,6 +89,17 @@ def means(axes: Sequence[CoordinateAxis], powers: np.ndarray, key: tuple[int, in
 def products(tables: Sequence[np.ndarray], rows: np.ndarray, count: int = 1) -> np.ndarray:
     """(rows, count) products over coordinates of `table[number]`, for tables of shape (numbers, count)."""
     result = np.ones((len(rows), count), tables[0].dtype if len(tables) else float)
-    for table, numbers in zip(tables, rows.T):
-        result *= table[numbers]
+    if len(tables):
+        starts = np.cumsum([0, *map(len, tables[:-1])])
+        _multiply(np.ascontiguousarray(np.concatenate(tables)), np.ascontiguousarray(rows + starts), result)
     return result
+
+
+@compiled
+def _multiply(table: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    for i in range(len(rows)):
+        product = out[i]
+        for row in rows[i]:
+            factor = table[row]
+            for k in range(len(product)):
+                product[k] *= factor[k]

@@ -14,7 +14,7 @@ _MARGINS = {
     4: (3, 5, 7, 9, 12, 15, 19, 24),
     5: (3, 4.5, 6, 7.5, 9, 11, 13),
 }
-_FIRST_NODES, _NODE_GROWTH = 4000, 1.8
+_FIRST_NODES, _NODE_GROWTH = 4000, 1.8  # A step then about halves what the polynomial misses.
 _HIGHEST_DEGREE = 24  # along one axis; further nodes would lie where no level is
 _BOX = 9.5  # quanta; such a box moves no level by 1e-5 cm-1, and a wider one only wastes functions
 _LOOSEST = 1.2  # cm-1; a looser tolerance ends the climb early, but does not coarsen the rungs

@@ -13,7 +13,7 @@ from mlpes.vibration.variational.selection import BlockLevels
 from mlpes.vibration.variational.solution import Solution
 from mlpes.vibration.variational.wavefunctions import COARSE, Sample, Wavefunctions
 
-PILOT = 2000
+_PILOT = 2000  # points; they give a level's mean to about a twentieth of the spread of what is averaged
 _MOST_POINTS, _MOST_VALUES = 100_000, 20_000_000  # what time and memory allow
 _LARGEST_MISS = 1000.0  # cm-1; a polynomial misses more only in a far tail, where no level cares
 _SIGNIFICANT = 4.0  # the squared shifts, over their variance
@@ -27,7 +27,7 @@ class Probe:
 
     def __init__(self, functions: Wavefunctions, energies: Callable[[np.ndarray], np.ndarray]):
         self._function = energies
-        self.sample = functions.sample(PILOT)
+        self.sample = functions.sample(_PILOT)
         self.energies = energies(self.sample.points)
 
     def grow(self, functions: Wavefunctions, count: float) -> bool:

@@ -26,11 +26,11 @@ _BAND = 96  # bend functions in a tile, whose partial sums then stay in the cach
 # sum by a fifth at most, and that share stays as it is if the floor follows this power of the neglect.
 _FLOOR, _FLOOR_POWER = 6e-4, 0.75
 _ROUGH = 8.0  # times the floor, for gains that only point to pairs
-_HIGHEST_FLOOR = 0.02
+_HIGHEST_FLOOR = 0.02  # Even a level that is only watched needs its leading coefficients.
 _FIRST_LOOSENESS = 10.0  # The core's gains are rough, so the first choice takes only the plain cases.
 _CARRIED_LOOSENESS = 0.3  # A coarser solution knows only part of the pairs that will matter.
-_SLACK = 1.5  # A round that would remove less than this share of the neglect is not worth its cost.
-_ROUNDS = 5
+_SLACK = 1.5  # Gains within this factor of what is allowed are not worth another round.
+_ROUNDS = 5  # Three mostly suffice; more means that pairs keep pointing to new ones, as near a hole.
 _PRECISION = 1 / 40  # of the neglect, to which eigenvalues are converged
 _WATCHED = 1 / 40  # of its height above the wanted range, by which a level that is only watched may be off
 _SCORES = 256  # bins in which candidates are ranked
