@@ -42,7 +42,9 @@ def most_informative(among: np.ndarray, linked: np.ndarray, count: int) -> list[
     Knowing candidate j lowers the variance of target i by C_ij^2 / C_jj. The covariances follow each pick as
     in a pivoted Cholesky factorisation, so neighbours and symmetric images of a pick are not taken as well.
     """
-    variances, linked = among.diagonal().copy(), np.array(linked)
+    from scipy.linalg.blas import dger
+
+    variances, linked = among.diagonal().copy(), np.array(linked, float, order="F")
     # Variances are small differences of large numbers, and any below zero show the size of their rounding.
     floor = max(
         _JITTER * np.median(np.abs(variances)), -_ROUNDING_MARGIN * variances.min(), np.finfo(float).tiny
@@ -59,7 +61,8 @@ def most_informative(among: np.ndarray, linked: np.ndarray, count: int) -> list[
         if gains[best] > 0:
             deviation = np.sqrt(variances[best] + floor)
             factor[step] = (among[best] - factor[:step, best] @ factor[:step]) / deviation
-            linked -= np.outer(linked[:, best] / deviation, factor[step])
+            # In place: forming the outer product would take longer than all else here.
+            linked = dger(-1.0, linked[:, best] / deviation, factor[step], a=linked, overwrite_a=True)
             variances -= factor[step] ** 2
             floor = max(floor, -_ROUNDING_MARGIN * variances.min())
     return chosen

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 _GIVE_UP_AFTER = 20
 _RUNS_TO_LEARN_FROM = 1000
+# Seconds. Learning from many runs takes about this long, which is not worth it where no run takes longer.
+_QUICK_RUN, _QUICK_RUNS_TO_LEARN_FROM = 1.0, 150
 
 
 @dataclass(frozen=True, eq=False)
@@ -182,7 +184,9 @@ class Calculations:
             return None
         from mlpes.cost.fitting import fit_cost
 
-        runs = runs[:_RUNS_TO_LEARN_FROM]  # They are sorted by checksum, so these are a random sample.
+        quick = max(run["seconds"] for run in runs) < _QUICK_RUN
+        # They are sorted by checksum, so the first are a random sample.
+        runs = runs[: _QUICK_RUNS_TO_LEARN_FROM if quick else _RUNS_TO_LEARN_FROM]
         return fit_cost(
             [decode_geometry(run["command"]) for run in runs], np.array([run["seconds"] for run in runs])
         )
