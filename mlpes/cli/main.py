@@ -20,9 +20,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _guarded(arguments)
     # Imports make many objects that live to the end, and scanning them for cycles slows a short run.
     gc.set_threshold(500_000, 10, 10)
+    sys.unraisablehook = _keep_interrupt
     status = _guarded(sys.argv[1:])
     gc.freeze()
     return status
+
+
+def _keep_interrupt(lost: Any) -> None:
+    """Python would print and then forget a Ctrl-C that lands in a finaliser. Send it again, just after."""
+    if lost.exc_type is not KeyboardInterrupt:
+        return sys.__unraisablehook__(lost)
+    import signal
+    import threading
+
+    threading.Timer(0.01, os.kill, (os.getpid(), signal.SIGINT)).start()
 
 
 def _guarded(arguments: Sequence[str]) -> int:

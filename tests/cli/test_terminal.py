@@ -1,6 +1,8 @@
 """Progress is drawn on a terminal and nowhere else."""
 
 import io
+import subprocess
+import sys
 import time
 import warnings
 
@@ -34,3 +36,22 @@ def test_warnings_become_notes_once(capsys):
             warnings.warn("lambda was raised", stacklevel=1)
     assert capsys.readouterr().out == "Note: lambda was raised\n"
     assert run.results["notes"] == ["lambda was raised"]
+
+
+def test_ctrl_c_inside_a_finaliser_still_ends_the_program():
+    script = """
+import sys, time, weakref
+from mlpes.cli import main
+
+def interrupt():
+    raise KeyboardInterrupt
+
+def work(arguments):
+    weakref.finalize(set(), interrupt)
+    time.sleep(20)
+
+main._dispatch = work
+sys.exit(main.main())
+"""
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (130, "mlpes: error: interrupted\n")
