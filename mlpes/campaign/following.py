@@ -33,8 +33,7 @@ class FollowedLevels:
 
     @classmethod
     def of(cls, levels: Levels, surface: Potential, seed: int) -> "FollowedLevels":
-        xyz, amplitudes = levels.sample(_POINTS, seed)
-        quadrature = Quadrature(xyz, amplitudes**2, levels.minimum)
+        quadrature = Quadrature.of(levels.states.functions, levels.minimum, _POINTS, seed)
         values = np.append(levels.zero_point, levels.energies[1:])
         return cls(quadrature, Well(surface, None).energies(quadrature.functional()[0]), values, values)
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from mlpes.vibration.barriers import BeyondDataError
 from mlpes.vibration.levels import MOST_OUTSIDE
+from mlpes.vibration.variational.wavefunctions import COARSE, Wavefunctions
 from mlpes.vibration.well import Well
 
 _ERROR_POINTS = 1200  # in a surface error, to which n points add 1 / sqrt(n) of the error at one point
@@ -23,6 +24,15 @@ class Quadrature:
     xyz: np.ndarray
     shares: np.ndarray
     minimum: np.ndarray
+
+    @classmethod
+    def of(
+        cls, functions: Wavefunctions, minimum: np.ndarray, count: int = _ERROR_POINTS, seed: int = 0
+    ) -> "Quadrature":
+        """The points favour the levels' tails, where the errors of a fit grow faster than the levels fall."""
+        sample = functions.sample(count, seed, tails=True)
+        xyz = functions.coordinates.geometries(sample.points)
+        return cls(xyz, functions.amplitudes(sample, COARSE) ** 2, minimum)
 
     def functional(self, count: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """Geometries and weights such that `dV(geometries) @ weights` are the shifts, from `count` points."""

@@ -140,14 +140,14 @@ class _Request:
         )
         order = np.argsort(energies, kind="stable")
         functions, terms = solution.wavefunctions(found.levels[order]), energies[order] - energies[0]
-        quadrature, outside = self._look_around(functions, terms, probe)
+        outside = self._look_around(functions, terms, probe)
         quanta, weights = assign(molecule, functions, terms[-1])
         return Levels(
             zero_point=float(energies[0]),
             energies=terms,
             symmetries=[group.species[kind] for kind in species[order]],
             errors=np.maximum(found.errors, splittings / 2)[order],
-            surface_errors=quadrature.surface_errors(molecule.well),
+            surface_errors=Quadrature.of(functions, molecule.xyz).surface_errors(molecule.well),
             degeneracies=dimensions[order],
             splittings=splittings[order],
             quanta=quanta,
@@ -164,17 +164,14 @@ class _Request:
             states=States(functions, solution.resolution),
         )
 
-    def _look_around(
-        self, functions: Wavefunctions, terms: np.ndarray, probe: Probe
-    ) -> tuple[Quadrature, np.ndarray]:
+    def _look_around(self, functions: Wavefunctions, terms: np.ndarray, probe: Probe) -> np.ndarray:
         """Look at the surface where the levels live: for holes, and for the share of each beyond the data."""
         mend_holes(self.molecule, probe.sample.points, probe.energies.copy(), self.max_energy)
         xyz = functions.coordinates.geometries(probe.sample.points)
-        quadrature = Quadrature(xyz, functions.amplitudes(probe.sample, COARSE) ** 2, self.molecule.xyz)
-        outside = quadrature.outside(self.molecule.well)
+        outside = self.molecule.well.potential.outside(xyz) @ functions.amplitudes(probe.sample, COARSE) ** 2
         if not self.extrapolate:
             require_within_data(outside, terms)
-        return quadrature, outside
+        return outside
 
 
 def _checked_masses(numbers: np.ndarray, masses: Masses | None, atoms: Any) -> np.ndarray:

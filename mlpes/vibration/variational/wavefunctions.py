@@ -14,6 +14,7 @@ from mlpes.vibration.variational.polynomials import products
 FINE, COARSE = 2e-3, 0.01  # coefficients below which functions are left out, for about 1 % and 5 % in a value
 _BATCH = 500  # points, whose tables then stay in the cache
 _CANDIDATES = 4  # points drawn for each that is kept
+_PRICE_OF_TAILS = 1.4  # the factor on the variance of ordinary averages that a sample of the tails may cost
 _FLATTENING = 0.8  # a power on the populations, so that the few levels with many quanta get their points
 
 
@@ -62,15 +63,20 @@ class Wavefunctions:
         coordinates = Coordinates.from_content(content["coordinates"])
         return cls(coordinates, next(groups), next(groups), content["pairs"], content["vectors"])
 
-    def sample(self, count: int, seed: int = 0) -> Sample:
+    def sample(self, count: int, seed: int = 0, tails: bool = False) -> Sample:
         """Points for Monte Carlo integrals over all the levels, in random order.
 
         Candidates come from a product of one-dimensional densities. They are thinned in proportion to
-        sqrt(sum_n psi_n^4), which gives the levels' averages the least variance in all.
+        sqrt(sum_n psi_n^4), which gives the levels' averages the least variance in all. For a function
+        that is largest in the far `tails`, both densities are raised to a power p < 1. With Gaussians, that
+        multiplies the variance of other averages by (p (2 - p))^(-coordinates / 2).
         """
         random = np.random.default_rng(seed)
-        drawn = self._from_product(_CANDIDATES * count, random)
-        chances = np.linalg.norm(self.amplitudes(drawn, COARSE) ** 2, axis=1) + 1e-300
+        dimensions = len(self.stretches.primitives.axes) + len(self.bends.primitives.axes)
+        power = 1 - np.sqrt(1 - _PRICE_OF_TAILS ** (-2 / dimensions)) if tails else 1.0
+        drawn = self._from_product(_CANDIDATES * count, power, random)
+        wanted = np.linalg.norm(self.amplitudes(drawn, COARSE) ** 2, axis=1) * drawn.density
+        chances = wanted**power / drawn.density + 1e-300
         ranked = np.sort(chances)[::-1]
         # The scale at which `count` points are kept, if none can be kept more than once.
         scale = ((count - np.arange(count)) / np.cumsum(ranked[::-1])[::-1][:count]).max()
@@ -80,13 +86,14 @@ class Wavefunctions:
         )
         return Sample(drawn.points[kept], (drawn.density * chances)[kept])
 
-    def _from_product(self, count: int, random: np.random.Generator) -> Sample:
+    def _from_product(self, count: int, power: float, random: np.random.Generator) -> Sample:
         shares, columns, density = (self.vectors**2).mean(axis=1), [], np.ones(count)
         for group, functions in zip((self.stretches, self.bends), self.pairs.T):
             populations = group.vectors**2 @ np.bincount(functions, shares, len(group.energies))
             for axis, quanta in zip(group.primitives.axes, group.primitives.quanta.T):
                 flattened = np.bincount(quanta, populations, axis.values.shape[1]) ** _FLATTENING
-                along = axis.values**2 @ flattened / flattened.sum()
+                along = (axis.values**2 @ flattened) ** power
+                along /= along @ axis.weights
                 strata = (random.permutation(count) + random.random(count)) / count
                 chosen = np.searchsorted(np.cumsum(along * axis.weights), strata).clip(max=len(along) - 1)
                 columns.append(axis.grid[chosen])
