@@ -24,7 +24,7 @@ class FunctionPotential:
     The function takes a batch (n, atoms, 3) or one geometry (atoms, 3); a trial tells which.
     """
 
-    unit, fitted = "cm-1", False
+    unit, fitted, has_dipoles = "cm-1", False, False
 
     def __init__(self, function: Callable[..., Any], numbers: np.ndarray, reference: np.ndarray | None):
         self.numbers, self.reference, self._function = numbers, reference, function
@@ -66,6 +66,9 @@ class FunctionPotential:
         )
         pure = np.diagonal(mixed, axis1=1, axis2=2)
         return 2 * mixed - (pure[:, :, None] + pure[:, None]) / 2
+
+    def dipoles(self, xyz: np.ndarray) -> np.ndarray:
+        raise InputError("a function of energies has no dipoles")
 
     def outside(self, xyz: np.ndarray) -> np.ndarray:
         return np.zeros(len(xyz), bool)

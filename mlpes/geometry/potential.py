@@ -29,6 +29,13 @@ class Potential(Protocol):
     def fitted(self) -> bool:
         """Whether the energies are estimates, with uncertainties and a region beyond the data."""
 
+    @property
+    def has_dipoles(self) -> bool:
+        """Whether `dipoles` can be asked for."""
+
+    def dipoles(self, xyz: np.ndarray) -> np.ndarray:
+        """(n, 3) dipole moments in debye. An ion's are about the origin of the coordinates."""
+
     def energies(self, xyz: np.ndarray) -> np.ndarray:
         """(n,) energies."""
 

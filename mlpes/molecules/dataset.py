@@ -7,7 +7,7 @@ import numpy as np
 
 from mlpes.molecules.units import ASSUMED_HARTREE, length_in_angstrom
 
-_PER_POINT = ("xyz", "energies", "gradients", "weights", "orders")
+_PER_POINT = ("xyz", "energies", "gradients", "weights", "orders", "dipoles")
 
 
 class GradientReading(NamedTuple):
@@ -47,6 +47,8 @@ class Dataset:
         Set by `read`: how the file's gradients were understood.
     spin : int, default 0
         The number of unpaired electrons.
+    dipoles : array of shape (n, 3), optional
+        In debye, from negative to positive charge, along the axes of `xyz`. A geometry without one has NaN.
     """
 
     numbers: np.ndarray
@@ -60,6 +62,7 @@ class Dataset:
     charge: int = 0
     gradient_reading: GradientReading | None = None
     spin: int = 0
+    dipoles: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if self.length_unit is not None and (size := length_in_angstrom(self.length_unit)) != 1:

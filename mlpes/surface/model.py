@@ -188,6 +188,14 @@ class Surface:
                 "(deltaLearn); train baseline and correction as one model instead"
             )
 
+    @property
+    def has_dipoles(self) -> bool:
+        """Whether the model was trained on dipoles too."""
+        return False
+
+    def dipoles(self, xyz: np.ndarray) -> np.ndarray:
+        raise InputError("this model was trained without dipoles")
+
     def energies(self, xyz: np.ndarray) -> np.ndarray:
         """The energy of each geometry.
 
