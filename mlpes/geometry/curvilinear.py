@@ -270,16 +270,19 @@ class BondAngle(Coordinates):
         return slopes, np.array([quanta[first], quanta[second], 2 * quanta[bend]])
 
 
-def bond_coordinates(numbers: np.ndarray, xyz: np.ndarray, masses: np.ndarray, linear: bool) -> Coordinates:
+def bond_coordinates(
+    numbers: np.ndarray, xyz: np.ndarray, masses: np.ndarray, linear: bool, rotating: bool = False
+) -> Coordinates:
     """Coordinates about the geometry `xyz`, which lies on the z axis if it is `linear`.
 
-    `NormalBends` start as orthonormal arcs, to be `combined` and `scaled` once the potential is known.
+    `NormalBends` start as orthonormal arcs, to be `combined` and `scaled` once the potential is known. A
+    linear triatomic that is `rotating` gets them too, since its one angle holds no angular momentum.
     """
     bonds = bond_tree(numbers, xyz)
     vectors = xyz[bonds[:, 1]] - xyz[bonds[:, 0]]
     lengths = np.linalg.norm(vectors, axis=1)
     axes = vectors / lengths[:, None]
-    if len(xyz) == 3:
+    if len(xyz) == 3 and not (linear and rotating):
         return BondAngle(masses, bonds, lengths, axes, linear)
     if linear:
         turns = np.einsum("kb,cx->kcbx", null_space(axes[None, :, 2]).T, np.eye(3)[:2])

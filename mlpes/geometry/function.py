@@ -36,7 +36,7 @@ class FunctionPotential:
         flat = np.ascontiguousarray(xyz.reshape(-1, *xyz.shape[-2:]))
         with np.errstate(all="ignore"):
             if self._batched is None:
-                self._batched = self._takes_batches(flat[0])
+                self._batched = _takes_batches(self._function, flat[0], 1)
             if self._batched:
                 parts = [self._function(flat[at : at + _BATCH].copy()) for at in range(0, len(flat), _BATCH)]
             else:
@@ -90,16 +90,6 @@ class FunctionPotential:
     def require_all_directions(self, purpose: str, stationary: np.ndarray | None = None) -> None:
         """A function is taken at its word."""
 
-    def _takes_batches(self, xyz: np.ndarray) -> bool:
-        """Whether the function maps (n, atoms, 3) to (n,), rather than (atoms, 3) to a number."""
-        trial = xyz + 0.02 * np.random.default_rng(0).normal(size=(_TRIALS, *xyz.shape))
-        try:
-            together = np.ravel(self._function(trial.copy()))
-            apart = [np.ravel(self._function(one[None].copy()))[0] for one in trial]
-        except Exception:  # If it fails on one geometry too, the caller sees that error.
-            return False
-        return len(together) == _TRIALS and np.allclose(together, apart, rtol=1e-6, atol=0.1, equal_nan=True)
-
     @cached_property
     def _step(self) -> float:
         assert self._near is not None
@@ -110,6 +100,53 @@ class FunctionPotential:
         self._near = xyz[0] if self._near is None else self._near
         shifts = directions[:, None] * np.array([-2, -1, 1, 2])[:, None] * self._step
         return self.energies(xyz[:, None, None] + shifts.reshape(len(directions), 4, -1, 3))
+
+
+class FunctionDipole:
+    """A function from Angstrom to debye, of a batch (n, atoms, 3) or of one geometry, as one of batches."""
+
+    def __init__(self, function: Callable[..., Any]):
+        if not callable(function):
+            raise InputError(f"dipole= must be a function of geometries, not {type(function).__name__}")
+        self._function = function
+        self._batched: bool | None = None
+
+    def __call__(self, xyz: np.ndarray) -> np.ndarray:
+        with np.errstate(all="ignore"):
+            if self._batched is None:
+                self._batched = _takes_batches(self._function, xyz[0], 3)
+            parts = (
+                self._function(xyz.copy()) if self._batched else [self._function(one) for one in xyz.copy()]
+            )
+        values = np.asarray(parts, float)
+        if values.size != 3 * len(xyz) or not np.isfinite(values).all():
+            raise InputError("the dipole function must return three finite numbers for each geometry")
+        return values.reshape(-1, 3)
+
+
+def as_dipole(potential: Potential, dipole: Any = None) -> Callable[[np.ndarray], np.ndarray] | None:
+    """The `dipole` that is given as a function or a model, else the potential's own, if it has one."""
+    if isinstance(dipole, Potential):
+        if not dipole.has_dipoles or not np.array_equal(dipole.numbers, potential.numbers):
+            raise InputError(
+                "the model of the dipoles must have dipoles, and the same atoms in the same order"
+            )
+        return dipole.dipoles
+    if dipole is not None:
+        return FunctionDipole(dipole)
+    return potential.dipoles if potential.has_dipoles else None
+
+
+def _takes_batches(function: Callable[..., Any], xyz: np.ndarray, width: int) -> bool:
+    """Whether a function maps (n, atoms, 3) to n rows of `width` numbers, rather than (atoms, 3) to one."""
+    trial = xyz + 0.02 * np.random.default_rng(0).normal(size=(_TRIALS, *xyz.shape))
+    try:
+        together = np.ravel(function(trial.copy()))
+        apart = np.concatenate([np.ravel(function(one[None].copy()))[:width] for one in trial])
+    except Exception:  # If it fails on one geometry too, the caller sees that error.
+        return False
+    whole = len(together) == len(apart) == width * _TRIALS
+    return whole and np.allclose(together, apart, rtol=1e-6, atol=0.1, equal_nan=True)
 
 
 def repeated(energies: Callable[[np.ndarray], np.ndarray], xyz: np.ndarray, count: int) -> np.ndarray:

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import TypeAlias
 
 import numpy as np
@@ -60,6 +61,26 @@ def atom_masses(numbers: Sequence[int] | np.ndarray, masses: Masses | None = Non
 def listed_masses(masses: Masses) -> np.ndarray:
     """As `atom_masses`, where the atoms are not known and so cannot be checked."""
     return np.array([element_and_mass(entry)[1] for entry in _entries(masses)])
+
+
+def isotope_names(numbers: np.ndarray, masses: np.ndarray) -> list[str]:
+    """Such as "16O" and "2H", with the mass number that is nearest to each mass."""
+    return [f"{round(mass)}{SYMBOLS[number]}" for number, mass in zip(numbers, masses)]
+
+
+def nuclear_spins(numbers: np.ndarray, masses: np.ndarray) -> np.ndarray:
+    """The spin of each nucleus, of the isotope that is nearest to its mass."""
+    from periodictable import elements
+
+    spins = []
+    for number, nucleons, name in zip(map(int, numbers), map(round, masses), isotope_names(numbers, masses)):
+        element = elements[number]
+        known = element.neutron is not None and nucleons in element.isotopes  # Asking loads the spins.
+        spin = getattr(element[nucleons], "nuclear_spin", "") if known else ""
+        if not spin and (not known or number % 2 or nucleons % 2):
+            raise InputError(f"the nuclear spin of {name} is not known, so its levels have no weights")
+        spins.append(float(Fraction(spin or 0)))
+    return np.array(spins)
 
 
 def _entries(masses: Masses) -> np.ndarray:

@@ -52,6 +52,10 @@ class Levels:
         The normal modes v1, v2, ... in the customary order.
     states : States
         The wavefunctions.
+    rotational_constants : ndarray of shape (levels, 3)
+        A, B and C of each level. A linear molecule's A is NaN.
+    intensities : ndarray or None
+        Of the band from the lowest level, in km/mol, if there is a dipole. Partners have equal shares of it.
     """
 
     zero_point: float
@@ -73,6 +77,8 @@ class Levels:
     point_group: str
     modes: tuple[Mode, ...]
     states: States = field(repr=False)
+    rotational_constants: np.ndarray | None = None
+    intensities: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.energies)

@@ -55,6 +55,15 @@ def name_modes(
     return tuple(modes), places, matched
 
 
+def harmonic_counts(wavenumbers: np.ndarray, step: float, bins: int) -> np.ndarray:
+    """How many harmonic levels lie at 0, `step`, 2 `step` and so on (Beyer and Swinehart, CACM 16, 379 (1973))."""
+    counts = np.eye(1, bins)[0]
+    for wavenumber in wavenumbers:
+        stride = max(round(wavenumber / step), 1)
+        counts = np.pad(counts, (0, -bins % stride)).reshape(-1, stride).cumsum(axis=0).ravel()[:bins]
+    return counts
+
+
 def label(quanta: np.ndarray) -> str:
     """Such as "v2+2v3", and "0" for no quanta."""
     return "+".join(f"{n if n > 1 else ''}v{mode}" for mode, n in enumerate(quanta, 1) if n) or "0"

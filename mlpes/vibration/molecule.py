@@ -11,7 +11,7 @@ from mlpes.geometry.point_groups import PointGroup, point_group
 from mlpes.molecules.elements import atom_names
 from mlpes.molecules.units import conversion
 from mlpes.runtime.errors import FitError
-from mlpes.simulation.harmonic import harmonic_analysis
+from mlpes.simulation.harmonic import NormalModes, harmonic_analysis
 from mlpes.vibration.bends import normal_bends
 from mlpes.vibration.minimum import find_minimum, straightened
 from mlpes.vibration.modes import Mode, name_modes
@@ -29,9 +29,11 @@ class Molecule:
     """The well at the geometry `xyz`.
 
     `group` is that geometry's. The potential has all of its symmetry if it is `symmetric`, and in any case
-    that of the `parities`. `slowest` is, for each coordinate, the lowest wavenumber of a mode that moves it
-    much. `normal_slopes` are the derivatives of the true normal coordinates, which mix stretches and bends,
-    in the coordinates. Each of those adds its row of `normal_quanta` to the quanta of the `modes`.
+    that of the `parities`, which come from the operations `generators`. If it is `axial`, only states without
+    angular momentum about its line count. Each `harmonic` vibration has one of the `mode_places` among the
+    `modes`. `slowest` is, for each coordinate, the lowest wavenumber of a mode that moves it much.
+    `normal_slopes` are the derivatives of the true normal coordinates, which mix stretches and bends, in the
+    coordinates. Each of those adds its row of `normal_quanta` to the quanta of the `modes`.
     """
 
     well: Well
@@ -40,10 +42,19 @@ class Molecule:
     group: PointGroup
     symmetric: bool
     parities: Parities
+    generators: list[tuple[np.ndarray, np.ndarray]]
+    axial: bool
+    harmonic: NormalModes
     modes: tuple[Mode, ...]
+    mode_places: np.ndarray
     slowest: np.ndarray
     normal_slopes: np.ndarray
     normal_quanta: np.ndarray
+
+    @property
+    def size(self) -> int:
+        """The atoms by which the basis is planned. A triatomic with both parts of its bend counts as four."""
+        return len(self.xyz) + (len(self.coordinates.origin) == 4)
 
     @cached_property
     def noise(self) -> float:
@@ -66,12 +77,15 @@ class Molecule:
         return "-".join(names[atom] for atom in sorted(self.coordinates.bonds[bond]))
 
 
-def prepare(well: Well, masses: np.ndarray) -> Molecule:
-    """Find the minimum, and choose coordinates that nearly separate the motion about it."""
+def prepare(well: Well, masses: np.ndarray, rotating: bool = False) -> Molecule:
+    """Find the minimum, and choose coordinates that nearly separate the motion about it.
+
+    A linear molecule that is to be `rotating` keeps its states with angular momentum about the axis.
+    """
     xyz = find_minimum(well)
     line = straightened(well, xyz)
     xyz = _exact_group(well, xyz if line is None else line, masses).xyz
-    coordinates = bond_coordinates(well.numbers, xyz, masses, linear=line is not None)
+    coordinates = bond_coordinates(well.numbers, xyz, masses, line is not None, rotating)
     xyz = coordinates.geometries(coordinates.origin)
     harmonic = harmonic_analysis(well.potential, xyz, masses, coordinates.linear)
     if not harmonic.wavenumbers.max() > _FLAT:
@@ -91,9 +105,8 @@ def prepare(well: Well, masses: np.ndarray) -> Molecule:
     slowest[:bonds] = np.where(mixing**2 > _MUCH, slowest[:bonds], np.inf).min(axis=1)
     weighted = (harmonic.displacements * masses[:, None]).reshape(len(places), -1)
     ladders = coordinates.ladders(weighted @ _moves(coordinates).T, np.eye(len(modes), dtype=int)[places])
-    return Molecule(
-        well, xyz, coordinates, group, len(exact) == len(group), parities, modes, slowest, *ladders
-    )
+    symmetry = group, len(exact) == len(group), parities, generators, coordinates.linear and not rotating
+    return Molecule(well, xyz, coordinates, *symmetry, harmonic, modes, places, slowest, *ladders)
 
 
 def _exact_group(well: Well, xyz: np.ndarray, masses: np.ndarray) -> PointGroup:

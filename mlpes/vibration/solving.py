@@ -1,19 +1,21 @@
 """From a surface or any function of geometries to its vibrational levels."""
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from ase import Atoms
 
-from mlpes.geometry.function import as_potential
+from mlpes.geometry.function import as_dipole, as_potential
 from mlpes.molecules.elements import formula
 from mlpes.molecules.isotopes import Masses, atom_masses
 from mlpes.runtime.errors import InputError
+from mlpes.vibration.bands import band_intensities, level_constants
 from mlpes.vibration.barriers import BeyondDataError, ReachError, check_well, mend_holes
 from mlpes.vibration.levels import Levels
+from mlpes.vibration.modes import harmonic_counts
 from mlpes.vibration.molecule import Molecule, prepare
 from mlpes.vibration.quadrature import Quadrature, require_within_data
 from mlpes.vibration.states import States
@@ -21,7 +23,8 @@ from mlpes.vibration.variational.assignment import assign
 from mlpes.vibration.variational.convergence import Converged, converge
 from mlpes.vibration.variational.ladder import Rung
 from mlpes.vibration.variational.roughness import Probe
-from mlpes.vibration.variational.species import join_partners, level_species
+from mlpes.vibration.variational.spares import Spares
+from mlpes.vibration.variational.species import join_partners, level_species, partner_means
 from mlpes.vibration.variational.wavefunctions import COARSE, Wavefunctions
 from mlpes.vibration.well import Well
 
@@ -42,6 +45,7 @@ def vibrational_levels(
     tolerance: float | None = None,
     steps: int | None = None,
     extrapolate: bool = False,
+    dipole: Any = None,
 ) -> Levels:
     """The variational J = 0 levels of a semi-rigid molecule of two to five atoms.
 
@@ -65,6 +69,8 @@ def vibrational_levels(
         Go through exactly so many bases, which lets the errors of two surfaces cancel.
     extrapolate : bool
         List and mark levels that reach beyond a model's training data, instead of refusing them.
+    dipole : callable or Surface, optional
+        A function from Angstrom to debye, for the bands' intensities. Default: the model's dipoles, if any.
 
     Returns
     -------
@@ -84,37 +90,43 @@ def vibrational_levels(
     >>> levels = mlpes.vibrational_levels(mlpes.load("water.npz"), 4000, masses="O,D,D")
     >>> levels.energies, levels.symmetries, levels.assignments
     """
-    well = Well(*as_potential(potential, atoms))
-    masses = _checked_masses(well.numbers, masses, atoms)
-    for name, value in ("tolerance", tolerance), ("max_energy", max_energy):
-        if value is not None and not 0 < value < np.inf:
-            raise InputError(f"{name} must be a positive number, not {value}")
+    require_positive(tolerance=tolerance, max_energy=max_energy)
     if steps is not None and not (isinstance(steps, Integral) and steps > 0):
         raise InputError(f"steps must be a whole number of at least 1, not {steps}")
-    molecule = prepare(well, masses)
-    if max_energy is None:
-        max_energy = float(
-            np.ceil(_ABOVE_HARMONIC * max(mode.wavenumber for mode in molecule.modes) / 50) * 50
-        )
-    _refuse_too_many(molecule, max_energy)
-    surface_tolerance = tolerance or max(TOLERANCES[len(masses)], SURFACE_TOLERANCE)
-    tolerance = tolerance or max(TOLERANCES[len(masses)], _MODEL_ROUNDING * well.potential.fitted)
-    try:
-        check_well(molecule, max_energy)
-    except BeyondDataError:
-        if not extrapolate:
-            raise
-        well.restore_wall()
-
-    request = _Request(molecule, max_energy, tolerance, surface_tolerance, extrapolate)
-    levels = request.levels(converge(molecule, max_energy, tolerance, steps, request.check))
+    molecule = prepared(potential, atoms, masses)
+    dipole = as_dipole(molecule.well.potential, dipole)
+    request = LevelRequest.of(molecule, max_energy, tolerance, extrapolate)
+    levels = request.levels(request.converged(steps))
     for shortfall in levels.shortfalls:
         warnings.warn(shortfall, stacklevel=2)
-    return levels
+    partners = levels.energies, levels.symmetries
+    constants = partner_means(level_constants(molecule, levels.states, levels.quanta), *partners)
+    if dipole is None:
+        return replace(levels, rotational_constants=constants)
+    intensities = partner_means(band_intensities(levels.states, levels.energies, dipole), *partners)
+    return replace(levels, rotational_constants=constants, intensities=intensities)
+
+
+def require_positive(**values: float | None) -> None:
+    """Refuse any of the named arguments that is given, but is no positive number."""
+    for name, value in values.items():
+        if value is not None and not 0 < value < np.inf:
+            raise InputError(f"{name} must be a positive number, not {value}")
+
+
+def prepared(potential: Any, atoms: Any, masses: Masses | None, rotating: bool = False) -> Molecule:
+    """The molecule that the arguments of `vibrational_levels` describe."""
+    well = Well(*as_potential(potential, atoms))
+    return prepare(well, _checked_masses(well.numbers, masses, atoms), rotating)
+
+
+def above_fundamentals(molecule: Molecule) -> float:
+    """A round term value that no fundamental exceeds."""
+    return float(np.ceil(_ABOVE_HARMONIC * max(mode.wavenumber for mode in molecule.modes) / 50) * 50)
 
 
 @dataclass(frozen=True, eq=False)
-class _Request:
+class LevelRequest:
     """What was asked for, and how a solution becomes the answer."""
 
     molecule: Molecule
@@ -123,7 +135,27 @@ class _Request:
     surface_tolerance: float
     extrapolate: bool
 
-    def check(self, rung: Rung) -> None:
+    @classmethod
+    def of(
+        cls, molecule: Molecule, max_energy: float | None, tolerance: float | None, extrapolate: bool
+    ) -> "LevelRequest":
+        """With the defaults filled in. Levels that are too many, or that the well cannot hold, are refused."""
+        max_energy, usual = max_energy or above_fundamentals(molecule), TOLERANCES[len(molecule.xyz)]
+        _refuse_too_many(molecule, max_energy)
+        try:
+            check_well(molecule, max_energy)
+        except BeyondDataError:
+            if not extrapolate:
+                raise
+            molecule.well.restore_wall()
+        of_basis = tolerance or max(usual, _MODEL_ROUNDING * molecule.well.potential.fitted)
+        return cls(molecule, max_energy, of_basis, tolerance or max(usual, SURFACE_TOLERANCE), extrapolate)
+
+    def converged(self, steps: int | None = None, spares: Spares | None = None) -> Converged:
+        """Climb the ladder of bases."""
+        return converge(self.molecule, self.max_energy, self.tolerance, steps, self._check, spares)
+
+    def _check(self, rung: Rung) -> None:
         """Refuse from the first rung what the last would be refused for."""
         levels, energies = rung.solution.below(self.max_energy), rung.solution.energies
         self._look_around(rung.solution.wavefunctions(levels), energies[levels] - energies[0], rung.probe)
@@ -187,14 +219,11 @@ def _checked_masses(numbers: np.ndarray, masses: Masses | None, atoms: Any) -> n
 
 
 def _refuse_too_many(molecule: Molecule, max_energy: float) -> None:
-    """Count harmonic levels by Beyer and Swinehart's method, and refuse too many."""
-    counts, step = np.eye(1, 2001)[0], max_energy / 2000
+    step, quanta = max_energy / 2000, []
     for mode in molecule.modes:
-        paired = molecule.coordinates.linear and mode.degeneracy == 2
-        for quantum in [2 * mode.wavenumber] if paired else [mode.wavenumber] * mode.degeneracy:
-            stride = max(round(max(abs(quantum), 100) / step), 1)
-            for at in range(stride, len(counts)):
-                counts[at] += counts[at - stride]
+        paired = molecule.axial and mode.degeneracy == 2
+        quanta += [2 * mode.wavenumber] if paired else [mode.wavenumber] * mode.degeneracy
+    counts = harmonic_counts(np.maximum(np.abs(quanta), 100), step, 2001)
     if counts.sum() > MOST_LEVELS:
         cause = (
             f"about {counts.sum():.0f} levels lie below {max_energy:g} cm-1, and the limit is {MOST_LEVELS}"

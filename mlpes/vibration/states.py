@@ -8,7 +8,7 @@ import numpy as np
 
 from mlpes.geometry.curvilinear import Coordinates
 from mlpes.runtime.errors import InputError
-from mlpes.vibration.variational.matrices import expansions, matrix_between
+from mlpes.vibration.variational.matrices import Tabulated, matrix_between
 from mlpes.vibration.variational.resolution import Resolution
 from mlpes.vibration.variational.wavefunctions import FINE, Wavefunctions
 
@@ -66,12 +66,13 @@ class States:
         shapes = []
 
         def components(points: np.ndarray) -> np.ndarray:
-            values = _checked(function, self.coordinates.geometries(points))
+            values = checked_values(function, self.coordinates.geometries(points))
             shapes.append(values.shape[1:])
             return values.reshape(len(points), -1)
 
-        parts = expansions(self.functions, components, max(self.resolution.nodes, _LEAST_NODES))
-        matrices = [matrix_between(self.functions, self.resolution, part) for part in parts]
+        table = Tabulated(self.functions, components, max(self.resolution.nodes, _LEAST_NODES))
+        parts = (table.expansion(column) for column in range(table.columns))
+        matrices = [matrix_between(self.functions, self.resolution, [part]) for part in parts]
         return np.reshape(matrices, (*shapes[0], len(self), len(self)))
 
     def sample(self, count: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
@@ -105,7 +106,7 @@ class States:
         )
 
 
-def _checked(function: Callable[[np.ndarray], np.ndarray], xyz: np.ndarray) -> np.ndarray:
+def checked_values(function: Callable[[np.ndarray], np.ndarray], xyz: np.ndarray) -> np.ndarray:
     values = np.asarray(function(xyz), float)
     if values.ndim == 0:
         values = np.full(len(xyz), values)

@@ -17,7 +17,7 @@ from scipy import sparse
 
 from mlpes.vibration.molecule import Molecule
 from mlpes.vibration.variational.couplings import Contracted
-from mlpes.vibration.variational.wavefunctions import Wavefunctions
+from mlpes.vibration.variational.wavefunctions import Wavefunctions, used_functions
 
 _FLOOR = 0.01  # smaller coefficients hardly change a weight's second decimal
 _NEW = 0.15  # of a state's norm must lie in the basis and outside the lower states, or it is passed over
@@ -90,14 +90,12 @@ class _Ladders:
     """
 
     def __init__(self, group: Contracted, members: np.ndarray, sizes: np.ndarray):
-        functions, self.places = np.unique(members, return_inverse=True)
-        largest, axes = np.zeros(len(functions)), group.primitives.axes
-        np.maximum.at(largest, self.places, sizes)
-        rows = np.abs(group.vectors[:, functions] * largest).max(axis=1) > _FLOOR / 4
+        used, self.places, coefficients = used_functions(group, members, sizes)
+        rows, axes = coefficients > _FLOOR / 4, group.primitives.axes
         ladders = [group.primitives.raising(axis) for axis in range(len(axes))]
         for _ in range(group.primitives.quanta.sum(axis=1).max()):  # A ladder needs every rung below.
             rows |= sum(ladder.T @ rows for ladder in ladders) > 0
-        self.vectors = group.vectors[np.ix_(rows, functions)].astype(np.float32)
+        self.vectors = used.vectors[rows].astype(np.float32)
         self._ladders = [ladder[rows][:, rows] for ladder in ladders]
         self.widths = np.array([np.sqrt(2) * axis.matrix(axis.grid)[0, 1] for axis in axes])
         self.softening = 1.0

@@ -83,15 +83,15 @@ class CoordinateAxis(Basis):
         return np.where(np.abs(table) > _ROUNDING, table, 0.0)
 
     @cached_property
-    def quadrature(self) -> tuple[np.ndarray, np.ndarray]:
-        """Points x and a matrix T such that <n| f |n'> is nearly the sum of T[n] f(x) T[n'].
+    def quadrature(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Points x, a matrix T such that <n| f |n'> is nearly the sum of T[n] f(x) T[n'], and T of the slopes.
 
         The points are the eigenvalues of the coordinate (Harris, Engerholm and Gwinn, J. Chem. Phys. 43, 1515
         (1965)). The spare functions make it accurate for the highest functions too.
         """
         functions = np.hstack([self.values, self.spare])
         points, transform = np.linalg.eigh(functions.T * (self.weights * self.grid) @ functions)
-        return points, transform[: self.values.shape[1]]
+        return points, transform[: self.values.shape[1]], self.slopes.T * self.weights @ functions @ transform
 
 
 def build_axes(molecule: Molecule, max_energy: float, axis_size: AxisSize) -> list[CoordinateAxis]:

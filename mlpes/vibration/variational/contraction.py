@@ -15,9 +15,10 @@ import numpy as np
 from scipy.linalg import eigh
 
 from mlpes.vibration.parities import Parities
-from mlpes.vibration.variational.couplings import Contracted, Couplings, project_couplings
+from mlpes.vibration.variational.couplings import Contracted, project_couplings
 from mlpes.vibration.variational.expansions import Expansion
 from mlpes.vibration.variational.operators import Operators
+from mlpes.vibration.variational.pairs import PairHamiltonian
 from mlpes.vibration.variational.polynomials import means
 from mlpes.vibration.variational.primitives import NONE, Operator, Primitives
 from mlpes.vibration.variational.resolution import Margins, Resolution
@@ -29,12 +30,11 @@ _EDGE = 0.8  # the height from which a function of low energy is an artefact of 
 
 
 @dataclass(frozen=True, eq=False)
-class Hamiltonian:
-    """The groups' energies plus their `couplings`. `potential` is the expansion behind both."""
+class Hamiltonian(PairHamiltonian):
+    """That of the stretches, which come first, and the bends. `potential` is the expansion behind it."""
 
-    stretches: Contracted
-    bends: Contracted
-    couplings: Couplings
+    first: Contracted
+    second: Contracted
     potential: Expansion
 
 
@@ -65,12 +65,12 @@ def contract(
     for at, cut in cuts.items():
         matrix += bends.product_matrix({at: cut})
     matrix[np.diag_indices(len(bends))] -= matrix[0, 0]  # The stretches hold the constant already.
-    parities, axial = parities.part(bonds, bonds + len(bends.axes)), molecule.coordinates.linear
+    parities, axial = parities.part(bonds, bonds + len(bends.axes)), molecule.axial
     bend_functions = _solve_group(bends, matrix, resolution.bends, max_energy, parities, axial)
     del matrix
     functions = stretch_functions, bend_functions
     return Hamiltonian(
-        *functions, project_couplings(functions, resolution, potential, kinetic, powers), potential
+        *functions, project_couplings(functions, resolution, [potential], kinetic, powers), potential
     )
 
 
@@ -106,4 +106,4 @@ def _solve_group(
         basis @ found[:, kept[blocks[kept] == block] - start]
         for block, (basis, (_, found), start) in enumerate(zip(bases, solved, starts))
     ]
-    return Contracted(group, np.hstack(vectors), energies[kept], heights[kept], blocks[kept])
+    return Contracted(energies[kept], heights[kept], blocks[kept], group, np.hstack(vectors))

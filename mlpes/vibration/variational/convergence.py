@@ -10,6 +10,7 @@ from mlpes.vibration.molecule import Molecule
 from mlpes.vibration.variational.estimates import basis_errors, changes
 from mlpes.vibration.variational.ladder import Rung, climb
 from mlpes.vibration.variational.solution import Solution
+from mlpes.vibration.variational.spares import Spares
 
 _HOPELESS = 30.0  # cm-1; with errors this large even the list of levels is in doubt
 _LEAST_ERROR = 0.1  # of the tolerance, since the rungs themselves neglect about that much
@@ -26,7 +27,12 @@ class Converged:
 
 
 def converge(
-    molecule: Molecule, max_energy: float, tolerance: float, steps: int | None, check: Callable[[Rung], None]
+    molecule: Molecule,
+    max_energy: float,
+    tolerance: float,
+    steps: int | None,
+    check: Callable[[Rung], None],
+    spares: Spares | None = None,
 ) -> Converged:
     """The last rung that improved on those before it, or else rung number `steps`.
 
@@ -35,7 +41,7 @@ def converge(
     """
     history: list[list[np.ndarray]] = []
     best: Converged | None = None
-    for step, rung in enumerate(climb(molecule, max_energy, tolerance), 1):
+    for step, rung in enumerate(climb(molecule, max_energy, tolerance, spares), 1):
         if step == 1:
             check(rung)
         solution, levels = rung.solution, rung.solution.below(max_energy)

@@ -7,7 +7,7 @@ divided by (diagonal - energy) (Davidson, J. Comput. Phys. 17, 87 (1975)).
 import numpy as np
 from scipy.linalg import block_diag, eigh
 
-from mlpes.vibration.variational.contraction import Hamiltonian
+from mlpes.vibration.variational.pairs import PairHamiltonian
 
 LEAST_GAP = 200.0  # cm-1; a smaller denominator would overshoot, since couplings are about this large
 _PANEL = 512  # rows of the stored lower triangle that are kept together
@@ -18,9 +18,9 @@ _RESTART = 2.5  # vectors for each level, beyond which the space shrinks to the 
 class PairMatrix:
     """The Hamiltonian in `pairs`, which start with the `core`, and its lowest `energies` and `vectors`."""
 
-    def __init__(self, hamiltonian: Hamiltonian, core: np.ndarray):
+    def __init__(self, hamiltonian: PairHamiltonian, core: np.ndarray):
         self._hamiltonian, self.pairs = hamiltonian, core
-        self._core = hamiltonian.couplings.between(core, core) + np.diag(self.uncoupled(core))
+        self._core = hamiltonian.among(core)
         self._panels: list[np.ndarray] = []
         self._diagonal = np.zeros(0)
         self.energies, self.vectors = eigh(self._core, driver="evd")
@@ -61,11 +61,6 @@ class PairMatrix:
                 space, images, both = space @ turn, images @ turn, block_diag(np.eye(size), turn)
                 small = both.T @ small @ both
 
-    def uncoupled(self, pairs: np.ndarray) -> np.ndarray:
-        return (
-            self._hamiltonian.stretches.energies[pairs[:, 0]] + self._hamiltonian.bends.energies[pairs[:, 1]]
-        )
-
     def _apply(self, vectors: np.ndarray) -> np.ndarray:
         """The Hamiltonian outside the core, times vectors."""
         size, single = len(self._core), vectors.astype(np.float32)
@@ -75,7 +70,7 @@ class PairMatrix:
             start = stop - len(panel)
             result[start:stop] += panel[:, size:] @ single[:stop]
             result[:start] += panel[:, size : size + start].T @ single[start:stop]
-        return result + self.uncoupled(self.pairs[size:])[:, None] * vectors
+        return result + self._hamiltonian.uncoupled(self.pairs[size:])[:, None] * vectors
 
 
 def _orthonormal(new: np.ndarray, space: np.ndarray) -> np.ndarray:

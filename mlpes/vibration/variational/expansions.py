@@ -5,7 +5,7 @@ Both forms give each group's mean field, averaged over the other group's lowest 
 """
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -20,6 +20,20 @@ _ROUNDING = 1e-11  # of a constant, what interpolating it leaves in the other co
 _BATCH = 250  # points, whose table of terms then stays in the cache
 
 Expansion: TypeAlias = "GridExpansion | SparseExpansion"
+
+
+class Slope(NamedTuple):
+    """The `group` and its `axis` along which an operator differentiates the function on its left."""
+
+    group: int = NONE
+    axis: int = NONE
+
+    def key(self, group: int) -> tuple[int, int]:
+        """The key of the operator's factor in one group."""
+        return self.axis if group == self.group else NONE, NONE
+
+
+NO_SLOPE = Slope()
 
 
 def has_full_grid(axes: Sequence[CoordinateAxis]) -> bool:
@@ -38,7 +52,7 @@ class SparseExpansion:
 
     `values` are those at the nodes with these `powers`. The coefficients c[m, n] of stretch polynomial m and
     bend polynomial n are split into products by their singular values, down to `weakest`, or else to a
-    small share of the function's variation.
+    small share of the function's variation. With a `slope`, the operator is the function times that derivative.
 
     With `parities` the function is taken as symmetric. Each of its products is then one of two factors from
     the same block. Only matrix elements within a block are ever used, in which factors from different blocks
@@ -52,8 +66,9 @@ class SparseExpansion:
         values: np.ndarray,
         weakest: float | None,
         parities: Parities | None = None,
+        slope: Slope = NO_SLOPE,
     ):
-        self._groups, bonds = groups, len(groups[0].axes)
+        self.slope, self._groups, bonds = slope, groups, len(groups[0].axes)
         parts = powers[:, :bonds], powers[:, bonds:]
         orders = (
             [np.arange(bonds)]
@@ -76,12 +91,18 @@ class SparseExpansion:
                 _RELATIVE * np.abs(coefficients.ravel()[1:]).max(), _ROUNDING * abs(coefficients[0, 0])
             )
         # Most polynomials of high degree belong to one group alone, and need no place among the products.
-        self._alone = coefficients[:, 0].copy(), np.append(0, coefficients[0, 1:])
-        joint = (rows > 0) & (columns > 0)
+        # That does not hold for those of the other group that go with a derivative.
+        joint = ((rows > 0) | (slope.group == 0)) & ((columns > 0) | (slope.group == 1))
         used = np.vstack([parts[0][joint][:, order] for order in orders])
         self._low = np.union1d(0, places(stretches, used)), np.union1d(0, columns[joint])
         self._mixed = coefficients[np.ix_(*self._low)]
-        self._mixed[0] = self._mixed[:, 0] = 0
+        self._alone = [coefficients[:, 0].copy(), coefficients[0].copy()]
+        self._alone[slope.group != 1][0] = 0  # The constant counts once.
+        for group, edge in enumerate((self._mixed[:, 0], self._mixed[0])):
+            if slope.group == 1 - group:
+                self._alone[group][:] = 0
+            else:
+                edge[:] = 0
         self._factors = _strongest_products(self._mixed, blocks[self._low[1]], weakest)
         self.rank = len(self._factors[0])
 
@@ -108,11 +129,11 @@ class SparseExpansion:
         field = self._alone[group].copy()
         field[0] += self._alone[1 - group] @ other
         field[self._low[group]] += (self._mixed.T if group else self._mixed) @ other[self._low[1 - group]]
-        return self._groups[group].matrix({(NONE, NONE): field}, self._powers[group])
+        return self._groups[group].matrix({self.slope.key(group): field}, self._powers[group])
 
     def factor(self, term: int, group: int, primitives: Primitives) -> np.ndarray:
         """One group's factor in one of the `rank` products."""
-        operator = {(NONE, NONE): self._factors[group][term]}
+        operator = {self.slope.key(group): self._factors[group][term]}
         return primitives.matrix(operator, self._powers[group][self._low[group]], np.float32)
 
 
@@ -135,29 +156,36 @@ class GridExpansion:
     `values` are those on the `full_grid`. There is one product for each point of the bend.
     """
 
-    def __init__(self, groups: Sequence[Primitives], values: np.ndarray):
-        self._groups = groups
-        self._stretches = [axis.quadrature[1] for axis in groups[0].axes]
-        self._bend = groups[1].axes[0].quadrature[1] if groups[1].axes else np.ones((1, 1))
-        self._values = values.reshape(*(transform.shape[1] for transform in self._stretches), -1)
+    def __init__(self, groups: Sequence[Primitives], values: np.ndarray, slope: Slope = NO_SLOPE):
+        self._groups, self.slope = groups, slope
+        # Each axis's transform of the functions on the left, and of those on the right.
+        self._stretches, bends = (
+            [
+                (axis.quadrature[2 if slope == (number, at) else 1], axis.quadrature[1])
+                for at, axis in enumerate(group.axes)
+            ]
+            for number, group in enumerate(groups)
+        )
+        self._bend = bends[0] if bends else (np.ones((1, 1)), np.ones((1, 1)))
+        self._values = values.reshape(*(right.shape[1] for _, right in self._stretches), -1)
         self.rank = self._values.shape[-1]
 
     def mean_field(self, group: int) -> np.ndarray:
         """The matrix in one group's primitives, averaged over the other group."""
         if group == 0:
-            return self._stretch_matrix(self._groups[0], self._values @ self._bend[0] ** 2)
+            return self._stretch_matrix(self._groups[0], self._values @ self._bend[1][0] ** 2)
         values = self._values
-        for transform in self._stretches:
-            values = np.tensordot(transform[0] ** 2, values, 1)
-        return self._bend * values @ self._bend.T
+        for _, right in self._stretches:
+            values = np.tensordot(right[0] ** 2, values, 1)
+        return self._bend[0] * values @ self._bend[1].T
 
     def factor(self, term: int, group: int, primitives: Primitives) -> np.ndarray:
         """One group's factor in one of the `rank` products."""
         if group:
-            return np.outer(self._bend[:, term], self._bend[:, term])
+            return np.outer(self._bend[0][:, term], self._bend[1][:, term])
         return self._stretch_matrix(primitives, self._values[..., term])
 
     def _stretch_matrix(self, primitives: Primitives, values: np.ndarray) -> np.ndarray:
-        for transform in self._stretches:  # Each turns the first index, a point, into two last ones.
-            values = np.tensordot(values, transform[:, None] * transform, (0, 2))
+        for left, right in self._stretches:  # Each turns the first index, a point, into two last ones.
+            values = np.tensordot(values, left[:, None] * right, (0, 2))
         return values[tuple(index for quanta in primitives.quanta.T for index in (quanta[:, None], quanta))]

@@ -18,6 +18,7 @@ from mlpes.vibration.variational.resolution import Resolution, Steps, resolution
 from mlpes.vibration.variational.roughness import Expanded, Misses, Probe
 from mlpes.vibration.variational.selection import Window
 from mlpes.vibration.variational.solution import Solution, group_gains, solve_blocks
+from mlpes.vibration.variational.spares import Spares
 
 _MOST_PRIMITIVES = 10_000
 _BYTES_PER_ELEMENT = 60.0  # of a group's matrix, with the copies that building and solving it take
@@ -69,9 +70,11 @@ class _Nodes(_Part):
         self.pending = 0.0 if self.rough else misses.uncorrected[wanted].max()
 
 
-def climb(molecule: Molecule, max_energy: float, tolerance: float) -> Iterator[Rung]:
+def climb(
+    molecule: Molecule, max_energy: float, tolerance: float, spares: Spares | None = None
+) -> Iterator[Rung]:
     """The rungs, for as long as their solutions are sound and the basis stays within bounds."""
-    atoms, moved, before, probe = len(molecule.xyz), np.inf, None, None
+    atoms, moved, before, probe = molecule.size, np.inf, None, None
     stretches, bends, nodes = parts = _Group(), _Group(), _Nodes()
     second = resolution(atoms, tolerance, Steps(1, 1, 1))  # One rung alone would give no errors.
     operators = Operators(molecule, max_energy, resolution(atoms, tolerance, Steps(0, 0, 0)).axis_size)
@@ -88,7 +91,7 @@ def climb(molecule: Molecule, max_energy: float, tolerance: float) -> Iterator[R
             operators = Operators(molecule, max_energy, rung.axis_size)
         if _size(operators, rung) > _MOST_PRIMITIVES:
             return
-        solution, expanded = _solve(operators, rung, window, before if complete else None)
+        solution, expanded = _solve(operators, rung, window, before if complete else None, spares)
         if not solution.sound:
             return
         probe, wanted = (
@@ -140,7 +143,7 @@ def _size(operators: Operators, rung: Resolution) -> int:
 
 
 def _solve(
-    operators: Operators, rung: Resolution, window: Window, before: Solution | None
+    operators: Operators, rung: Resolution, window: Window, before: Solution | None, spares: Spares | None
 ) -> tuple[Solution, Expanded | None]:
     """The solution, and the potential that it really saw, unless that was exact on a full grid."""
     needed, molecule = _BYTES_PER_ELEMENT * _size(operators, rung) ** 2, operators.molecule
@@ -149,7 +152,8 @@ def _solve(
     groups = Primitives(stretches, rung.stretches.full), Primitives(bends, rung.bends.full)
     hamiltonian = contract(operators, groups, rung, window.wanted)
     blocks = solve_blocks(hamiltonian, molecule.parities.blocks, window, rung.neglect, before)
-    solution = Solution(molecule.coordinates, rung, hamiltonian.stretches, hamiltonian.bends, blocks)
+    cores = spares.cores(hamiltonian, len(blocks)) if spares else ()
+    solution = Solution(molecule.coordinates, rung, hamiltonian.first, hamiltonian.second, blocks, cores)
     if not isinstance(potential := hamiltonian.potential, SparseExpansion):
         return solution, None
     return solution, lambda points: potential.values(points) + operators.cuts(points)

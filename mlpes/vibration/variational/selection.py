@@ -1,4 +1,4 @@
-"""The levels in those pairs of a stretch and a bend function that matter, block by block.
+"""The levels in those pairs of functions that matter, block by block.
 
 By second-order perturbation theory a pair p outside the chosen ones would lower level n by its gain
 
@@ -8,20 +8,20 @@ Pairs are added until the gains of all others sum to little, and that sum is the
 Malrieu and Rancurel, J. Chem. Phys. 58, 5745 (1973), with Epstein and Nesbet's denominators).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
 from mlpes.runtime.threads import run_chunks, serial_blas
-from mlpes.vibration.variational.contraction import Hamiltonian
 from mlpes.vibration.variational.davidson import LEAST_GAP, PairMatrix
+from mlpes.vibration.variational.pairs import PairHamiltonian
 
 _MOST_PAIRS = 30_000  # in one block; their matrix takes 1.8 GB
 _FEW_PAIRS = 600  # So few are simply diagonalised.
 _HIGHEST = 1.25  # the sum of two functions' heights, each 1 at the edge of its own basis
-_CORE = 500.0  # cm-1 above the levels, up to which every pair is taken: couplings move them about so far
-_BAND = 96  # bend functions in a tile, whose partial sums then stay in the cache
+CORE = 500.0  # cm-1 above the levels, up to which every pair is taken: couplings move them about so far
+_BAND = 96  # second functions in a tile, whose partial sums then stay in the cache
 # Coefficients below a floor are left out of the gains. With 1 cm-1 to be neglected, this floor changes their
 # sum by a fifth at most, and that share stays as it is if the floor follows this power of the neglect.
 _FLOOR, _FLOOR_POWER = 6e-4, 0.75
@@ -41,7 +41,7 @@ class BlockLevels:
     """Levels of one block, as `vectors` (pairs, levels) over `pairs` (pairs, 2), with ascending `energies`.
 
     The energies hold the gains of the pairs that were left out, whose sums are `neglected`. `owed`
-    (functions, levels) is the gain of all pairs with each stretch function, then with each bend function.
+    (functions, levels) is the gain of all pairs with each first function, then with each second one.
     """
 
     pairs: np.ndarray
@@ -57,8 +57,17 @@ class BlockLevels:
     def perturbed(self, matrix: np.ndarray) -> "BlockLevels":
         """The eigenvectors among these levels, once `matrix` is added to the Hamiltonian."""
         energies, mixing = np.linalg.eigh(np.diag(self.energies) + matrix)
+        return replace(self.combined(mixing), energies=energies)
+
+    def combined(self, mixing: np.ndarray) -> "BlockLevels":
+        """New levels, one for each of the orthonormal columns of `mixing`."""
+        means = (values @ mixing**2 for values in (self.energies, self.neglected, self.owed))
+        return BlockLevels(self.pairs, self.vectors @ mixing, *means)
+
+    def only(self, kept: np.ndarray) -> "BlockLevels":
         return BlockLevels(
-            self.pairs, self.vectors @ mixing, energies, self.neglected @ mixing**2, self.owed @ mixing**2
+            self.pairs,
+            *(values[..., kept] for values in (self.vectors, self.energies, self.neglected, self.owed)),
         )
 
 
@@ -71,23 +80,22 @@ class Window:
 
 
 class Candidates:
-    """All `pairs` (stretch, bend) of one block, tile by tile, with the Hamiltonian's `diagonal`."""
+    """All `pairs` (first, second) of one block, tile by tile, with the `hamiltonian`'s `diagonal`."""
 
-    def __init__(self, hamiltonian: Hamiltonian, block: int):
-        self._hamiltonian = hamiltonian
-        stretches, bends = hamiltonian.stretches, hamiltonian.bends
+    def __init__(self, hamiltonian: PairHamiltonian, block: int):
+        self.hamiltonian, first, second = hamiltonian, hamiltonian.first, hamiltonian.second
         self._tiles, self._masks, pairs = [], [], [np.zeros((0, 2), int)]
-        for bend_block in np.unique(bends.blocks):
-            rows, columns = bends.span(bend_block), stretches.span(bend_block ^ block)
+        for second_block in np.unique(second.blocks):
+            rows, columns = second.span(second_block), first.span(second_block ^ block)
             for start in range(rows.start, rows.stop, _BAND):
                 band = slice(start, min(start + _BAND, rows.stop))
-                mask = bends.heights[band, None] + stretches.heights[columns] <= _HIGHEST
+                mask = second.heights[band, None] + first.heights[columns] <= _HIGHEST
                 if width := int(mask[0].sum()):
                     self._tiles.append((band, slice(columns.start, columns.start + width)))
                     self._masks.append(mask[:, :width])
                     pairs.append(np.argwhere(mask)[:, ::-1] + (columns.start, start))
         self.pairs = np.vstack(pairs)
-        diagonal = stretches.energies[:, None] + bends.energies + hamiltonian.couplings.diagonal()
+        diagonal = first.energies[:, None] + second.energies + hamiltonian.couplings.diagonal()
         self.diagonal = diagonal[tuple(self.pairs.T)]
 
     def pushes(self, matrix: PairMatrix, floors: np.ndarray) -> np.ndarray:
@@ -96,7 +104,7 @@ class Candidates:
 
         def work(level: int, _: int) -> None:
             used = np.abs(matrix.vectors[:, level]) > floors[level]
-            tiles = self._hamiltonian.couplings.apply(
+            tiles = self.hamiltonian.couplings.apply(
                 matrix.pairs[used], matrix.vectors[used, level], self._tiles
             )
             np.concatenate([tile[mask] for tile, mask in zip(tiles, self._masks)], out=pushes[level])
@@ -106,8 +114,8 @@ class Candidates:
         return pushes
 
     def by_function(self, pairs: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """The sums (functions, levels) of `values` (levels, pairs) over each stretch, then bend function."""
-        sizes = len(self._hamiltonian.stretches.energies), len(self._hamiltonian.bends.energies)
+        """The sums (functions, levels) of `values` (levels, pairs) over each first, then second function."""
+        sizes = len(self.hamiltonian.first.energies), len(self.hamiltonian.second.energies)
         sums = np.zeros((len(values), sum(sizes)))
         for row, out in zip(values, sums):
             out[:] = np.concatenate([np.bincount(part, row, size) for part, size in zip(pairs.T, sizes)])
@@ -121,20 +129,19 @@ class Candidates:
 
 def solve_block(
     candidates: Candidates,
-    hamiltonian: Hamiltonian,
+    core: np.ndarray,
     window: Window,
     neglect: float,
     ground: float | None,
-    start: tuple[np.ndarray, np.ndarray] | None,
+    start: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> BlockLevels:
     """The levels of one block. `ground` is the lowest level, unless it lies in this block.
 
-    `start` has the energies of a coarser solution and its (levels, candidates) coefficients.
+    `core` marks the candidates that may lead a level. `start` has the energies of a coarser solution and its
+    (levels, candidates) coefficients.
     """
-    lowest = hamiltonian.stretches.energies[0] + hamiltonian.bends.energies[0]
-    taken = candidates.diagonal < lowest + window.watched + _CORE
-    taken |= (~taken).sum() < _FEW_PAIRS
-    matrix = PairMatrix(hamiltonian, candidates.pairs[taken])
+    taken = core | ((~core).sum() < _FEW_PAIRS)
+    matrix = PairMatrix(candidates.hamiltonian, candidates.pairs[taken])
 
     def allowances(energies: np.ndarray) -> np.ndarray:
         excess = energies - (energies[0] if ground is None else ground) - window.wanted
@@ -182,7 +189,9 @@ def _finished(
     """The levels lowered by the pairs left out. Close levels share those, so the gains form a matrix."""
     pushes = coefficients * gaps
     gains = (coefficients @ pushes.T).astype(float)
-    inside = matrix.vectors**2 * np.abs(matrix.uncoupled(matrix.pairs)[:, None] - matrix.energies)
+    inside = matrix.vectors**2 * np.abs(
+        candidates.hamiltonian.uncoupled(matrix.pairs)[:, None] - matrix.energies
+    )
     owed = candidates.by_function(matrix.pairs, inside.T)
     owed += candidates.by_function(candidates.pairs, np.multiply(coefficients, pushes, out=pushes))
     block = BlockLevels(matrix.pairs, matrix.vectors, matrix.energies, gains.diagonal(), owed)

@@ -13,7 +13,8 @@ from mlpes.runtime.threads import run_blas_chunks
 from mlpes.vibration.variational.contraction import Hamiltonian
 from mlpes.vibration.variational.couplings import Contracted
 from mlpes.vibration.variational.resolution import Resolution
-from mlpes.vibration.variational.selection import BlockLevels, Candidates, Window, solve_block
+from mlpes.vibration.variational.selection import CORE, BlockLevels, Candidates, Window, solve_block
+from mlpes.vibration.variational.spares import Core
 from mlpes.vibration.variational.wavefunctions import Wavefunctions
 
 _LEADING = 0.3  # The lowest pair has at least this share of a true ground state.
@@ -21,13 +22,17 @@ _LEADING = 0.3  # The lowest pair has at least this share of a true ground state
 
 @dataclass(frozen=True, eq=False)
 class Solution:
-    """The `blocks` of levels in one basis. Its arrays list the levels block after block."""
+    """The `blocks` of levels in one basis. Its arrays list the levels block after block.
+
+    `cores` are where states above the levels come from, if any were asked for.
+    """
 
     coordinates: Coordinates
     resolution: Resolution
     stretches: Contracted
     bends: Contracted
     blocks: Sequence[BlockLevels]
+    cores: Sequence[Core] = ()
 
     @cached_property
     def energies(self) -> np.ndarray:
@@ -63,8 +68,8 @@ def solve_blocks(
     blocks: list[BlockLevels] = []
     if before is not None:
         overlaps = (
-            _overlaps(hamiltonian.stretches, before.stretches),
-            _overlaps(hamiltonian.bends, before.bends),
+            _overlaps(hamiltonian.first, before.stretches),
+            _overlaps(hamiltonian.second, before.bends),
         )
     for number in range(count):
         candidates, start = Candidates(hamiltonian, number), None
@@ -74,7 +79,9 @@ def solve_blocks(
             energies = terms + (blocks[0].energies[0] if blocks else before.energies[0])
             start = energies, _carried_over(old, len(terms), overlaps, candidates.pairs)
         ground = blocks[0].energies[0] if blocks else None
-        blocks.append(solve_block(candidates, hamiltonian, window, neglect, ground, start))
+        lowest = hamiltonian.first.energies[0] + hamiltonian.second.energies[0]
+        core = candidates.diagonal < lowest + window.watched + CORE
+        blocks.append(solve_block(candidates, core, window, neglect, ground, start))
     return blocks
 
 

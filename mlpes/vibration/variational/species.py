@@ -3,9 +3,10 @@
 import numpy as np
 
 from mlpes.geometry.point_groups import PointGroup
-from mlpes.vibration.variational.wavefunctions import COARSE, Sample, Wavefunctions
+from mlpes.vibration.variational.wavefunctions import COARSE, FINE, Sample, Wavefunctions
 
 _POINTS = 200  # A level of one species equals its projection at every point, so few suffice.
+_POINTS_A_LEVEL = 6  # in a least-squares fit of the levels to their images
 _APART = 3.0  # basis errors; partners that are further apart are not joined
 
 
@@ -15,13 +16,24 @@ def level_species(functions: Wavefunctions, group: PointGroup, sample: Sample) -
     The projection on species s is the sum over the operations g of `projectors[s, g]` psi(g x). Using values,
     not coefficients, also serves the operations that the basis cannot follow, such as the turn of a ring.
     """
-    coordinates, sample = functions.coordinates, sample[:_POINTS]
+    values = _at_images(functions, group, sample[:_POINTS], COARSE)
+    return (group.projectors @ np.einsum("gxn,xn->gn", values, values[0])).argmax(axis=0)
+
+
+def representation(functions: Wavefunctions, group: PointGroup) -> np.ndarray:
+    """(operations, levels, levels): the matrices V with psi_n(g x) = sum_m psi_m(x) V[g, m, n], to about 0.01."""
+    values = _at_images(functions, group, functions.sample(_POINTS + _POINTS_A_LEVEL * len(functions)), FINE)
+    return np.linalg.pinv(values[0]) @ values
+
+
+def _at_images(functions: Wavefunctions, group: PointGroup, sample: Sample, floor: float) -> np.ndarray:
+    """(operations, points, levels) values at the images of a sample, times the roots of its weights."""
+    coordinates = functions.coordinates
     images = group.images(coordinates.geometries(sample.points))
     points, bonds = coordinates.locate(images.reshape(-1, *images.shape[2:])), len(coordinates.bonds)
     roots = points[:, :bonds].prod(axis=1) * np.exp(coordinates.gradients(points[:, bonds:])[1] / 2)
-    values = (functions.values(points, COARSE) / roots[:, None]).reshape(len(group), len(sample), -1)
-    weights = roots[: len(sample)] ** 2 / sample.density
-    return (group.projectors @ np.einsum("gxn,xn,x->gn", values, values[0], weights)).argmax(axis=0)
+    values = (functions.values(points, floor) / roots[:, None]).reshape(len(group), len(sample), -1)
+    return values * (roots[: len(sample)] / np.sqrt(sample.density))[:, None]
 
 
 def join_partners(
@@ -43,3 +55,9 @@ def join_partners(
                 joined[partners], splittings[partners] = energies[partners].mean(), np.ptp(energies[partners])
             del waiting[: size if together else 1]
     return joined, splittings
+
+
+def partner_means(values: np.ndarray, energies: np.ndarray, symmetries: list[str]) -> np.ndarray:
+    """The `values` (levels, ...) with those of joined partners replaced by their mean."""
+    partners = (energies[:, None] == energies) & (np.array(symmetries)[:, None] == symmetries)
+    return np.array([values[row].mean(axis=0) for row in partners])

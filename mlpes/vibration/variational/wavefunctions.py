@@ -10,6 +10,7 @@ from mlpes.geometry.curvilinear import Coordinates
 from mlpes.runtime.threads import run_blas_chunks
 from mlpes.vibration.variational.couplings import Contracted
 from mlpes.vibration.variational.polynomials import products
+from mlpes.vibration.variational.primitives import Primitives
 
 FINE, COARSE = 2e-3, 0.01  # coefficients below which functions are left out, for about 1 % and 5 % in a value
 _BATCH = 500  # points, whose tables then stay in the cache
@@ -51,6 +52,25 @@ class Wavefunctions:
     def combined(self, matrix: np.ndarray) -> "Wavefunctions":
         """New levels, one for each column of `matrix`."""
         return replace(self, vectors=self.vectors @ matrix)
+
+    @property
+    def blocks(self) -> np.ndarray:
+        """The symmetry block of each level."""
+        leading = self.pairs[np.abs(self.vectors).argmax(axis=0)]
+        return self.stretches.blocks[leading[:, 0]] ^ self.bends.blocks[leading[:, 1]]
+
+    def truncated(self, floor: float) -> "Wavefunctions":
+        """Without the pairs and primitives whose coefficients all lie below `floor`, or unused functions."""
+        sizes = np.abs(self.vectors).max(axis=1)
+        groups, places = zip(
+            *(
+                _used_part(group, functions, sizes[sizes >= floor], floor)
+                for group, functions in zip((self.stretches, self.bends), self.pairs[sizes >= floor].T)
+            )
+        )
+        return Wavefunctions(
+            self.coordinates, groups[0], groups[1], np.column_stack(places), self.vectors[sizes >= floor]
+        )
 
     def to_content(self) -> dict[str, Any]:
         return vars(self) | {
@@ -127,17 +147,43 @@ class Wavefunctions:
         return result
 
 
+def used_functions(
+    group: Contracted, functions: np.ndarray, sizes: np.ndarray
+) -> tuple[Contracted, np.ndarray, np.ndarray]:
+    """The distinct `functions`, the place of each among them, and each primitive's largest coefficient.
+
+    `sizes` has the largest coefficient of each of the `functions` in a level.
+    """
+    distinct, places = np.unique(functions, return_inverse=True)
+    largest, used = np.zeros(len(distinct)), group.only(distinct)
+    np.maximum.at(largest, places, sizes)
+    return used, places, np.abs(used.vectors * largest).max(axis=1)
+
+
+def _used_part(
+    group: Contracted, functions: np.ndarray, sizes: np.ndarray, floor: float
+) -> tuple[Contracted, np.ndarray]:
+    """The distinct `functions` in the narrowest primitives that hold all coefficients from `floor` up."""
+    used, places, coefficients = used_functions(group, functions, sizes)
+    primitives, needed = group.primitives, group.primitives.quanta[coefficients >= floor]
+    for margin in np.arange(1.0, primitives.margin, 0.5) if floor else ():
+        if (needed @ (1 / (primitives.limits - primitives.margin + margin))).max() <= 1:
+            narrow = Primitives(primitives.axes, margin)
+            return replace(
+                used, primitives=narrow, vectors=used.vectors[primitives.find(narrow.quanta)]
+            ), places
+    return used, places
+
+
 class _GroupValues:
     """One group's `functions` at points; each has a coefficient of at most its entry in `sizes`."""
 
     def __init__(
         self, group: Contracted, functions: np.ndarray, sizes: np.ndarray, floor: float, points: np.ndarray
     ):
-        distinct, self._places = np.unique(functions, return_inverse=True)
-        largest = np.zeros(len(distinct))
-        np.maximum.at(largest, self._places, sizes)
-        rows = np.abs(group.vectors[:, distinct] * largest).max(axis=1) > floor / 4
-        self._mixing = group.vectors[np.ix_(rows, distinct)].T.astype(np.float32)
+        used, self._places, coefficients = used_functions(group, functions, sizes)
+        rows = coefficients > floor / 4
+        self._mixing = used.vectors[rows].T.astype(np.float32)
         self._quanta, self._tables = group.primitives.quanta[rows], []
         for axis, column, count in zip(group.primitives.axes, points.T, self._quanta.max(axis=0) + 1):
             spline = CubicHermiteSpline(axis.grid, axis.values[:, :count], axis.slopes[:, :count])

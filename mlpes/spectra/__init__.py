@@ -1,0 +1,1 @@
+"""Rotation, intensities, line lists and their files."""

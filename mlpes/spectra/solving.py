@@ -1,0 +1,176 @@
+"""From a surface or any function of geometries to its rotation-vibration levels."""
+
+import warnings
+from collections.abc import Iterator
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from mlpes.geometry.rigid import rotational_constants
+from mlpes.molecules.isotopes import Masses, nuclear_spins
+from mlpes.runtime.errors import InputError
+from mlpes.runtime.progress import progress
+from mlpes.spectra.basis import VibrationalBasis
+from mlpes.spectra.levels import RovibrationalLevels
+from mlpes.spectra.manifold import Manifold, ManifoldSolver
+from mlpes.spectra.symmetry import MolecularSymmetry
+from mlpes.spectra.thermal import HarmonicRotor
+from mlpes.vibration.molecule import Molecule
+from mlpes.vibration.solving import LevelRequest, prepared, require_positive
+
+# What a few gigabytes and about an hour allow: levels in one symmetry block of one J, in all, and J itself.
+MOST_IN_BLOCK, MOST_IN_ALL, HIGHEST_J = 2000, 500_000, 300
+_FINEST = 1e-3  # cm-1; the couplings are held in single precision
+
+
+def rovibrational_levels(
+    potential: Any,
+    max_energy: float | None,
+    max_J: int,
+    *,
+    atoms: Any = None,
+    masses: Masses | None = None,
+    tolerance: float | None = None,
+    extrapolate: bool = False,
+) -> RovibrationalLevels:
+    """The variational rotation-vibration levels of a semi-rigid molecule of two to five atoms.
+
+    The kinetic energy is exact, and the electronic state is taken to be a totally symmetric singlet.
+    docs/theory.md has the equations.
+
+    Parameters
+    ----------
+    potential : Surface or callable
+        A model, or a function from Angstrom to cm-1 that takes (n, atoms, 3) or (atoms, 3).
+    max_energy : float or None
+        The highest term value in cm-1, rotation included. None is enough for every fundamental.
+    max_J : int
+        The highest rotational quantum number.
+    atoms, masses, tolerance, extrapolate
+        As for `vibrational_levels`. The tolerance is at least 0.001 by default.
+
+    Returns
+    -------
+    RovibrationalLevels
+        A warning says so if some are not converged.
+
+    Raises
+    ------
+    InputError
+        If the levels would be too many.
+    ReachError, FitError
+        As for `vibrational_levels`, and if the surface lacks the symmetry of its minimum.
+
+    Examples
+    --------
+    >>> states = mlpes.rovibrational_levels(mlpes.load("water.npz"), 4000, 5)
+    >>> states.J, states.energies, states.symmetries, states.spin_weights
+    """
+    require_positive(max_energy=max_energy, tolerance=tolerance)
+    molecule = prepared(potential, atoms, masses, rotating=True)
+    calculation = RotationRequest(molecule, max_energy, max_J, tolerance, extrapolate)
+    for _ in calculation.manifolds():
+        pass
+    return calculation.levels()
+
+
+def harmonic_rotor(molecule: Molecule) -> HarmonicRotor:
+    """The molecule at its simplest."""
+    masses = molecule.coordinates.masses
+    spin_states = (
+        np.prod(2 * nuclear_spins(molecule.well.numbers, masses) + 1) / molecule.group.symmetry_number
+    )
+    wavenumbers = np.abs(molecule.harmonic.wavenumbers).clip(1.0)
+    return HarmonicRotor(wavenumbers, rotational_constants(molecule.xyz, masses), float(spin_states))
+
+
+class RotationRequest:
+    """One calculation. What cannot be done is refused when it is made, and `manifolds` does the work."""
+
+    def __init__(
+        self,
+        molecule: Molecule,
+        max_energy: float | None,
+        max_J: int,
+        tolerance: float | None,
+        extrapolate: bool,
+    ):
+        if not isinstance(max_J, Integral) or max_J < 0:
+            raise InputError(f"max_J must be a whole number of at least 0, not {max_J}")
+        self.symmetry, self.rigid = MolecularSymmetry(molecule), harmonic_rotor(molecule)
+        self._request = LevelRequest.of(molecule, max_energy, tolerance, extrapolate)
+        self.max_energy, self.max_J = self._request.max_energy, int(max_J)
+        self._tolerance = tolerance or max(self._request.tolerance, _FINEST)
+        self.counts = self.rigid.counts(self.max_energy, self.max_J)
+        self._refuse_too_many()
+        self._columns: list[dict[str, np.ndarray]] = []
+
+    @cached_property
+    def basis(self) -> VibrationalBasis:
+        return VibrationalBasis(self._request, self.symmetry)
+
+    def manifolds(self) -> Iterator[Manifold]:
+        """The levels of each J in turn, for as long as there are any. Only their columns are kept."""
+        solver = ManifoldSolver(self.basis, self.max_energy, self._tolerance)
+        with progress("Rotational levels, J by J", np.count_nonzero(self.counts)) as advance:
+            for J in range(self.max_J + 1):
+                if not len(manifold := solver.solve(J)):
+                    return
+                self._columns.append(manifold.columns | {"J": np.full(len(manifold), J)})
+                yield manifold
+                advance()
+
+    def levels(self) -> RovibrationalLevels:
+        """Those of all manifolds so far, with a warning if some are not converged."""
+        columns = {name: np.concatenate([one[name] for one in self._columns]) for name in self._columns[0]}
+        columns["energies"][0] = 0.0
+        species, symmetry, bands = columns.pop("species"), self.symmetry, self.basis.levels
+        names = symmetry.group.species
+        levels = RovibrationalLevels(
+            **columns,
+            symmetries=np.array(names)[species].tolist(),
+            spin_weights=symmetry.spin_weights[species],
+            species_weights={
+                names[kind]: int(symmetry.spin_weights[kind]) for kind in np.flatnonzero(symmetry.homes >= 0)
+            },
+            zero_point=bands.zero_point,
+            tolerance=self._tolerance,
+            surface_tolerance=bands.surface_tolerance,
+            max_energy=self.max_energy,
+            max_J=self.max_J,
+            numbers=bands.numbers,
+            masses=bands.masses,
+            minimum=bands.minimum,
+            point_group=bands.point_group,
+            modes=bands.modes,
+            rigid=self.rigid,
+        )
+        for shortfall in levels.shortfalls:
+            warnings.warn(shortfall, stacklevel=3)
+        if bands.extrapolated.any():
+            warnings.warn(
+                f"the bands from {bands.energies[bands.extrapolated][0]:.0f} cm-1 up reach beyond the training data",
+                stacklevel=3,
+            )
+        return levels
+
+    def _refuse_too_many(self) -> None:
+        blocks, lower = (
+            np.count_nonzero(self.symmetry.counts.any(axis=0)),
+            "lower maxEnergy (max_energy) or maxJ (max_J)",
+        )
+        if np.count_nonzero(self.counts) > HIGHEST_J + 1:
+            raise InputError(
+                f"J would reach {np.count_nonzero(self.counts) - 1}, and the limit is {HIGHEST_J}; {lower}"
+            )
+        for count, where, limit in (
+            (self.counts.max() / blocks, "one symmetry block of one J", MOST_IN_BLOCK),
+            (self.counts.sum(), "all", MOST_IN_ALL),
+        ):
+            if count > limit:
+                raise InputError(
+                    f"up to {self.max_energy:.0f} cm-1 and J = {self.max_J} there are about {count:,.0f} levels in "
+                    f"{where}, and the limit is {limit:,}; {lower}"
+                )
