@@ -27,6 +27,12 @@ if TYPE_CHECKING:
     from mlpes.scheduler.work import Unfinished as Unfinished
     from mlpes.simulation.harmonic import normal_modes as normal_modes
     from mlpes.simulation.optimising import optimise as optimise
+    from mlpes.spectra.absorption import Spectrum as Spectrum
+    from mlpes.spectra.levels import RovibrationalLevels as RovibrationalLevels
+    from mlpes.spectra.lines import LineList as LineList
+    from mlpes.spectra.listing import line_list as line_list
+    from mlpes.spectra.listing import spectrum as spectrum
+    from mlpes.spectra.solving import rovibrational_levels as rovibrational_levels
     from mlpes.surface.assessment import cross_validate as cross_validate
     from mlpes.surface.assessment import learning_curve as learning_curve
     from mlpes.surface.calculator import Calculator as Calculator
@@ -51,6 +57,9 @@ _HOMES = {
     "Dataset": "molecules.dataset",
     "FitOptions": "surface.options",
     "Levels": "vibration.levels",
+    "LineList": "spectra.lines",
+    "RovibrationalLevels": "spectra.levels",
+    "Spectrum": "spectra.absorption",
     "States": "vibration.states",
     "Surface": "surface.model",
     "cross_validate": "surface.assessment",
@@ -61,16 +70,19 @@ _HOMES = {
     "fit_delta": "surface.fitting",
     "label": "campaign.labelling",
     "learning_curve": "surface.assessment",
+    "line_list": "spectra.listing",
     "load": "loading",
     "make_grid": "campaign.grid",
     "normal_modes": "simulation.harmonic",
     "optimise": "simulation.optimising",
     "read": "molecules.reading",
+    "rovibrational_levels": "spectra.solving",
     "run_campaign": "campaign.workflow",
     "run_commands": "scheduler.commands",
     "sample": "sampling.choosing",
     "set_device": "krr.device",
     "set_threads": "runtime.threads",
+    "spectrum": "spectra.listing",
     "vibrational_levels": "vibration.solving",
     # Errors and warnings
     "BeyondDataError": "vibration.barriers",

@@ -25,6 +25,7 @@ from mlpes.molecules.bonds import bond_tree
 _DIFFERENCE = 1e-4  # radians, in the derivative of the volume element
 _SINGULAR = 0.02  # the least squared singular value of the Jacobian, which keeps G finite at a singularity
 _ALIGNMENTS = 12  # each cuts the net rotation by about the square of the largest arc
+_TRIANGLE = 0.25  # The cosine of an angle below 75 degrees, whose ends are bonded too.
 _WIDEST_ARC = 1.7  # radians, well beyond what a semi-rigid molecule's levels reach
 
 
@@ -84,6 +85,11 @@ class Coordinates(ABC):
 
     @property
     def _incidence(self) -> np.ndarray:
+        """The matrix that takes the atoms' positions to the vectors whose lengths and directions count."""
+        return self._tree
+
+    @property
+    def _tree(self) -> np.ndarray:
         return np.eye(len(self.masses))[self.bonds[:, 1]] - np.eye(len(self.masses))[self.bonds[:, 0]]
 
     def geometries(self, points: np.ndarray) -> np.ndarray:
@@ -136,7 +142,7 @@ class Coordinates(ABC):
 
         None if there is no such matrix, as when the operation moves the gap of a ring.
         """
-        exchange = (self._incidence[:, np.argsort(order)] @ self._incidence.T / 2).round(3)
+        exchange = (self._tree[:, np.argsort(order)] @ self._tree.T / 2).round(3)
         exchange *= np.abs(exchange) == 1
         if not exchange.any(axis=1).all() or (bends := self.bend_action(exchange, matrix)) is None:
             return None
@@ -150,7 +156,7 @@ class Coordinates(ABC):
 
     @staticmethod
     def from_content(content: dict[str, Any]) -> "Coordinates":
-        kinds = {kind.__name__: kind for kind in Coordinates.__subclasses__()}
+        kinds = {kind.__name__: kind for kind in (NormalBends, BondAngle, RadauAngle)}
         return kinds[content["kind"]](**{name: part for name, part in content.items() if name != "kind"})
 
 
@@ -270,6 +276,28 @@ class BondAngle(Coordinates):
         return slopes, np.array([quanta[first], quanta[second], 2 * quanta[bend]])
 
 
+@dataclass(frozen=True, eq=False)
+class RadauAngle(BondAngle):
+    """For a triangle, whose third side ties the angle to both bonds. Radau's vectors nearly undo that.
+
+    They are the mixtures of the bond vectors, closest to these, that no kinetic energy couples (Radau, Ann.
+    Sci. Ec. Norm. Sup. 5, 311 (1868)).
+    """
+
+    @property
+    def _incidence(self) -> np.ndarray:
+        inverse_masses = self._tree / self.masses @ self._tree.T
+        scales = np.sqrt(np.diag(inverse_masses))
+        values, vectors = np.linalg.eigh(inverse_masses / np.outer(scales, scales))
+        return scales[:, None] * (vectors / np.sqrt(values) @ vectors.T) / scales @ self._tree
+
+    def about(self, xyz: np.ndarray) -> "RadauAngle":
+        """With the lengths and directions that the vectors have in this geometry."""
+        vectors = self._incidence @ xyz
+        lengths = np.linalg.norm(vectors, axis=1)
+        return replace(self, lengths=lengths, axes=vectors / lengths[:, None])
+
+
 def bond_coordinates(
     numbers: np.ndarray, xyz: np.ndarray, masses: np.ndarray, linear: bool, rotating: bool = False
 ) -> Coordinates:
@@ -282,6 +310,8 @@ def bond_coordinates(
     vectors = xyz[bonds[:, 1]] - xyz[bonds[:, 0]]
     lengths = np.linalg.norm(vectors, axis=1)
     axes = vectors / lengths[:, None]
+    if len(xyz) == 3 and axes[0] @ axes[1] > _TRIANGLE:
+        return RadauAngle(masses, bonds, lengths, axes, linear).about(xyz)
     if len(xyz) == 3 and not (linear and rotating):
         return BondAngle(masses, bonds, lengths, axes, linear)
     if linear:

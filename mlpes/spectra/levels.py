@@ -1,10 +1,17 @@
 """Rotation-vibration levels with their species, weights, quanta and errors."""
 
+import re
+from collections import Counter
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from mlpes.molecules.elements import formula
+from mlpes.molecules.isotopes import isotope_names
 from mlpes.molecules.writing import error_text
+from mlpes.runtime.errors import InputError
 from mlpes.spectra.thermal import SECOND_RADIATION, HarmonicRotor
 from mlpes.vibration.modes import Mode, label
 
@@ -75,6 +82,18 @@ class RovibrationalLevels:
         return f"<{len(self)} RovibrationalLevels up to {self.max_energy:g} cm-1 and J = {self.max_J}>"
 
     @property
+    def isotopologue(self) -> str:
+        """As ExoMol writes it, such as "(1H)2(16O)": the isotopes in the order of the formula."""
+        names, elements = (
+            isotope_names(self.numbers, self.masses),
+            re.findall("[A-Z][a-z]?", formula(self.numbers)),
+        )
+        counts = Counter(
+            sorted(names, key=lambda name: (elements.index(name.lstrip("0123456789")), len(name), name))
+        )
+        return "".join(f"({name}){count if count > 1 else ''}" for name, count in counts.items())
+
+    @property
     def degeneracies(self) -> np.ndarray:
         """The whole weight of each level: its spin weight times 2J + 1."""
         return self.spin_weights * (2 * self.J + 1)
@@ -126,24 +145,33 @@ class RovibrationalLevels:
                 )
         return found
 
-    def partition_function(self, temperature: float = 296.0) -> float:
+    def partition_function(self, temperature: ArrayLike = 296.0) -> Any:
         """The internal partition function, with all nuclear spins, from the lowest level of J = 0.
 
         Parameters
         ----------
-        temperature : float
+        temperature : float or array of float
             In kelvin.
 
         Returns
         -------
-        float
+        float or ndarray
             The sum over these levels, and for those beyond them that of a rigid rotor with harmonic vibrations.
         """
-        return self._summed(temperature) + self.rigid.gas(temperature).beyond(self.max_energy, self.max_J)
+        temperatures = np.asarray(temperature, float)
+        if not (temperatures > 0).all():
+            raise InputError(f"a temperature must be above 0 K, not {temperatures.min()}")
+        gas = self.rigid.gas(temperatures.max())
+        beyond = gas.beyond(self.max_energy, self.max_J)
+        totals = [
+            self._summed(one) + beyond @ np.exp(gas.energies * (1 / gas.thermal - SECOND_RADIATION / one))
+            for one in temperatures.ravel()
+        ]
+        return np.reshape(totals, temperatures.shape)[()]
 
     def missed_partition(self, temperature: float = 296.0) -> float:
         """The share of the `partition_function` at this temperature that lies beyond these levels."""
-        return 1 - self._summed(temperature) / self.partition_function(temperature)
+        return float(1 - self._summed(temperature) / self.partition_function(temperature))
 
     def _summed(self, temperature: float) -> float:
         return float(self.degeneracies @ np.exp(-SECOND_RADIATION * self.energies / temperature))

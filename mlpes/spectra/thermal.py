@@ -73,10 +73,10 @@ class Gas:
         weights = self.populations * (self.energies + self.thermal)
         return weights / weights.sum()
 
-    def beyond(self, max_energy: float, max_J: int) -> float:
-        """The part of the partition function that levels within these limits leave out."""
-        return float(
-            self.populations.sum() - self.populations[: max_J + 1, self.energies <= max_energy].sum()
+    def beyond(self, max_energy: float, max_J: int) -> np.ndarray:
+        """At each energy, the part of the partition function that levels within these limits leave out."""
+        return self.populations[max_J + 1 :].sum(axis=0) + self.populations[: max_J + 1].sum(axis=0) * (
+            self.energies > max_energy
         )
 
     def missed_intensity(self, max_lower: float, max_J: int) -> float:
