@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
+from itertools import chain
 
 from mlpes.molecules.units import (
     ANGLE_SPELLINGS,
@@ -10,6 +11,7 @@ from mlpes.molecules.units import (
     ENERGY_UNITS,
     LENGTH_SPELLINGS,
     AssumedUnit,
+    known_dipole_unit,
 )
 from mlpes.runtime.errors import InputError
 from mlpes.runtime.files import FilePath
@@ -49,7 +51,9 @@ def base_name(heading: str) -> str:
 
 def is_unit(text: str) -> bool:
     """Whether a cell holds nothing but a unit, as in a row of units under the names."""
-    return _plain(text).strip("()[]") in _ANY_SPELLING
+    bare = _plain(text).strip("()[]")
+    # A small d is as likely to be a distance.
+    return bare in _ANY_SPELLING or (text.strip() != "d" and known_dipole_unit(bare) is not None)
 
 
 def named_unit(heading: str, spellings: Mapping[str, str] = ENERGY_SPELLINGS) -> str | None:
@@ -73,6 +77,31 @@ def unit_in_titles(titles: Sequence[str], spellings: Mapping[str, str] = ENERGY_
     ]
     names = {_plain(place).rstrip(".") for place in places} - {"a", "k"}
     units = {spellings[name] for name in names if name in spellings}
+    return units.pop() if len(units) == 1 else None
+
+
+def split_dipole_unit(heading: str) -> tuple[str, str | None]:
+    """A name without the dipole unit that ends it, as in "mu_x (D)" or "dipole_au", and that unit."""
+    for mark in re.finditer(r" in |[(\[/_ ]", heading):
+        if mark.start() and (unit := known_dipole_unit(heading[mark.end() :].strip(" ()[]:"))):
+            return heading[: mark.start()].strip(), unit
+    return heading.strip(), None
+
+
+def dipole_unit_in_titles(titles: Sequence[str]) -> str | None:
+    """The one unit that the lines above a table give its dipoles, as in "dipoles in debye".
+
+    Atomic units count only in a phrase that is about dipoles or about all units, and not about energies.
+    """
+    units: set[str | None] = set()
+    for phrase in (phrase for title in titles for phrase in re.split(r"[,;]| and ", _plain(title))):
+        if "debye" in phrase:
+            units.add("debye")
+        if re.search(r"dipol|\bmu|μ|^\W*(?:all|units?)\b", phrase):
+            # A unit may be one word or two, as in "e bohr".
+            after = re.findall(r'(?:\bin |[:=] *)(([^\s"]+)(?: [^\s"]+)?)', phrase)
+            units.update(map(known_dipole_unit, chain(_BRACKETS.findall(phrase), *after)))
+    units.discard(None)
     return units.pop() if len(units) == 1 else None
 
 

@@ -1,16 +1,21 @@
-"""Labels in files of their own: gradients and weights, and the points that they belong to."""
+"""Labels in files of their own: gradients, dipoles and weights, and the points that they belong to."""
+
+import logging
 
 import numpy as np
 
 from mlpes.molecules.dataset import GradientReading
 from mlpes.molecules.elements import SYMBOLS
-from mlpes.molecules.formats.source import Source
+from mlpes.molecules.formats.dipoles import dipole_columns, table_dipoles
+from mlpes.molecules.formats.source import FileDipoles, ReadRequest, Source
 from mlpes.molecules.frames import scan_frames, split_atom_line
-from mlpes.molecules.tables import read_table, value_column
+from mlpes.molecules.tables import read_table, require_no_missing_row, value_column
 from mlpes.molecules.text import to_number
-from mlpes.molecules.units import gradient_conversion
+from mlpes.molecules.units import AssumedUnit, dipole_in_debye, gradient_conversion
 from mlpes.runtime.errors import InputError
 from mlpes.runtime.files import FilePath
+
+_log = logging.getLogger("mlpes")
 
 
 def place_labels(
@@ -112,3 +117,35 @@ def converted_gradients(
     else:
         remedy = "leave out YgradForces" if forces else "if they are forces, add YgradForces"
     return source.gradients * factor, GradientReading(gradient_unit, remedy)
+
+
+def read_dipoles(
+    path: FilePath, source: Source, wanted: ReadRequest, rows: np.ndarray | None, limit: int | None
+) -> FileDipoles:
+    """A table's dipoles for the geometries of `source`; see `place_labels`."""
+    table = read_table(path)
+    columns = dipole_columns(table, wanted)
+    assert columns is not None  # They are asked for.
+    values, unit = table_dipoles(table, columns)
+    if rows is None or len(rows) != len(values):
+        require_no_missing_row(table, len(source.xyz), source.path)
+    return FileDipoles(place_labels(values, "dipoles", path, len(source.xyz), source.path, rows, limit), unit)
+
+
+def converted_dipoles(found: FileDipoles | None, wanted: ReadRequest, path: FilePath) -> np.ndarray | None:
+    """A file's dipoles in debye. Their size cannot tell the unit, so unasked ones without it are left out."""
+    if found is None or np.isnan(found.values).all():
+        if wanted.dipoles:
+            raise InputError("dipoles are asked for, but no geometry has one", path)
+        return None
+    given, stated = wanted.dipole_unit, None if isinstance(found.unit, AssumedUnit) else found.unit
+    if given and stated and given != stated:
+        remedy = f"leave out $dipoleUnit={given}, or correct the file"
+        raise InputError(f"the file says that its dipoles are in {stated}", path, remedy=remedy)
+    if unit := given or found.unit:
+        return found.values * dipole_in_debye(unit)
+    if wanted.dipoles:
+        remedy = "add $dipoleUnit=debye, $dipoleUnit=au (e*bohr) or $dipoleUnit=eAngstrom"
+        raise InputError("the file does not say which unit its dipoles have", path, remedy=remedy)
+    _log.info("%s: its dipoles are left out, since it does not say their unit; dipoleUnit= reads them", path)
+    return None

@@ -13,18 +13,32 @@ from mlpes.molecules.bonds import spread_sample
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.elements import formula
 from mlpes.molecules.formats.dispatch import read_parts, read_source
-from mlpes.molecules.formats.source import ReadRequest, Source
-from mlpes.molecules.labels import converted_gradients, place_labels, read_gradients, read_weights
+from mlpes.molecules.formats.source import NO_AXES, ReadRequest, Source
+from mlpes.molecules.labels import (
+    converted_dipoles,
+    converted_gradients,
+    place_labels,
+    read_dipoles,
+    read_gradients,
+    read_weights,
+)
 from mlpes.molecules.matching import match_frames
 from mlpes.molecules.plausibility import coincident_atoms, has_usual_bond, require_angstrom
 from mlpes.molecules.tables import column_with_unit, read_table, require_no_missing_row
 from mlpes.molecules.unit_checks import prefers_unit, verify_energy_unit, verify_length_unit
-from mlpes.molecules.units import ASSUMED_HARTREE, AssumedUnit, energy_unit, length_in_angstrom
+from mlpes.molecules.units import (
+    ASSUMED_HARTREE,
+    AssumedUnit,
+    energy_unit,
+    length_in_angstrom,
+    standard_dipole_unit,
+)
 from mlpes.runtime.errors import InputError
 from mlpes.runtime.files import FilePath
 
 _MOST_ATOMS = 200
 _PART = 40_000  # geometries
+NO_DIPOLES = "none"  # as the dipoles' key
 
 
 class ReferenceMolecule(Protocol):
@@ -82,6 +96,9 @@ def read(
     gradient_key: str | None = None,
     forces: bool = False,
     negate_gradients: bool = False,
+    dipole_key: str | None = None,
+    dipole_unit: str | None = None,
+    dipole_file: FilePath | None = None,
     atoms: str | Sequence[str] | None = None,
     zmatrix: FilePath | None = None,
     columns: Sequence[str] | None = None,
@@ -119,6 +136,15 @@ def read(
         (YgradForces) Whether `gradients`, or the unnamed columns 5 to 7, hold forces.
     negate_gradients : bool, default False
         (YgradNegate) Reverse their sign, as for gradients that a file calls forces.
+    dipole_key : str, optional
+        (dipoleKey) The dipoles' name in the comment lines or the archive, or the stem of their columns, such
+        as "mu" for mu_x, mu_y and mu_z; or three names or numbers, such as "2,3,4". By default what the
+        geometry file calls `dipole` is read, unless `values` is given. "none" reads no dipoles.
+    dipole_unit : {"debye", "e*bohr", "e*Angstrom"}, optional
+        (dipoleUnit) In any usual spelling, such as "D" or "au". It is needed unless the file states it, or
+        is ASE's or PhysNet's.
+    dipole_file : path, optional
+        (dipoleFile) A table with x, y and z of a dipole in each row, along the axes of its geometry.
     atoms : str or sequence of str, optional
         (atoms) The two or three atoms of a table of bond lengths and angles, such as "H,O,H".
     zmatrix : path, optional
@@ -140,13 +166,14 @@ def read(
     Returns
     -------
     Dataset
-        Geometries in Angstrom, energies in the file's unit, and gradients in that unit per Angstrom.
+        Geometries in Angstrom, energies in the file's unit, gradients in that unit per Angstrom, and dipoles
+        in debye.
 
     Raises
     ------
     InputError
         With the `path` and `line` at fault, if a file cannot be understood, the files differ in their counts
-        or atoms, or the data contradict a unit that was not stated.
+        or atoms, the data contradict a unit that was not stated, or dipoles lack their unit or axes.
     """
     # An assumed unit, such as a model's, only takes the place of the format's own default.
     fallback = unit if isinstance(unit, AssumedUnit) else None
@@ -162,7 +189,9 @@ def read(
     wanted = ReadRequest(
         values is None, key, slopes, gradient_key, unit, length_unit, atoms, zmatrix, columns, known
     )
-    source = read_source(geometries, wanted, limit)
+    wanted = _with_dipoles(wanted, dipole_key, dipole_unit, dipole_file)
+    dipole_file = None if dipole_file is not None and Path(dipole_file) == Path(geometries) else dipole_file
+    source = read_source(geometries, wanted if dipole_file is None else replace(wanted, dipoles=False), limit)
     data = _geometries(source, length_unit, like, limit)
     if values is not None:
         source.energies, named = _read_values(values, source, wanted, rows, limit)
@@ -187,7 +216,30 @@ def read(
             source, data.unit, length_unit, gradient_unit, forces, negate_gradients
         )
         data = replace(data, gradients=_reordered(found, data.orders), gradient_reading=reading)
-    return _verified(data, source, values or geometries)
+    data = _verified(data, source, values or geometries)
+    return replace(data, dipoles=_dipoles(source, wanted, dipole_file, rows, limit))
+
+
+def _with_dipoles(
+    wanted: ReadRequest, key: str | None, unit: str | None, path: FilePath | None
+) -> ReadRequest:
+    """Unasked, a geometry file's dipoles go only with its own energies."""
+    if key is not None and key.lower() == NO_DIPOLES:
+        return wanted
+    asked = True if key or unit or path else None if wanted.energies else False
+    return replace(wanted, dipoles=asked, dipole_key=key, dipole_unit=unit and standard_dipole_unit(unit))
+
+
+def _dipoles(
+    source: Source, wanted: ReadRequest, path: FilePath | None, rows: np.ndarray | None, limit: int | None
+) -> np.ndarray | None:
+    """In debye, from the file at `path` or else from that of the geometries."""
+    if wanted.dipoles is False:
+        return None
+    if wanted.dipoles and not source.has_axes:
+        raise InputError(NO_AXES, source.path)
+    found = source.dipoles if path is None else read_dipoles(path, source, wanted, rows, limit)
+    return converted_dipoles(found, wanted, path or source.path)
 
 
 def _read_values(
@@ -206,7 +258,7 @@ def _whole_count(source: Source, wanted: ReadRequest) -> int:
     """The count beyond any limit, which hides the one sign of a missing label: that its file is short."""
     if Path(source.path).is_file():
         with suppress(InputError):  # What lies beyond the limit need not be sound.
-            return len(read_source(source.path, replace(wanted, gradients=False)).xyz)
+            return len(read_source(source.path, replace(wanted, gradients=False, dipoles=False)).xyz)
     return len(source.xyz)
 
 

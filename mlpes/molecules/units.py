@@ -1,4 +1,7 @@
-"""Units of energy, length and angle (CODATA 2018)."""
+"""Units of energy, length, angle and dipole moment (CODATA 2018)."""
+
+import re
+import unicodedata
 
 from mlpes.runtime.errors import InputError
 
@@ -49,10 +52,19 @@ ANGLE_SPELLINGS = {
     **dict.fromkeys(("degree", "degrees", "deg", "°"), "degree"),
     **dict.fromkeys(("radian", "radians", "rad"), "radian"),
 }
+_E_ANGSTROM = 1.602176634 * 2.99792458  # debye: e in 1e-19 C times c in 1e8 m/s, both exact
+_DEBYES = {"debye": 1.0, "e*bohr": _E_ANGSTROM * BOHR, "e*Angstrom": _E_ANGSTROM}
+DIPOLE_UNITS = tuple(_DEBYES)
+# Without the blanks, dots and signs that people put between the charge and the length.
+_DIPOLE_SPELLINGS = {
+    **dict.fromkeys(("debye", "debyes", "d"), "debye"),
+    **dict.fromkeys(("ebohr", "ebohrs", "ea0", "au", "atomicunit", "atomicunits"), "e*bohr"),
+    **{f"e{length}": "e*Angstrom" for length, unit in LENGTH_SPELLINGS.items() if unit == "Angstrom"},
+}
 
 
 class AssumedUnit(str):
-    """An energy unit that nobody has stated, such as a default. It must be verified before it is used."""
+    """A unit that nobody has stated, such as a default. It must be verified before it is used."""
 
 
 ASSUMED_HARTREE = AssumedUnit("hartree")
@@ -99,3 +111,20 @@ def gradient_conversion(source: str, target: str) -> float:
     if energy.lower() not in ENERGY_SPELLINGS or length.lower() not in LENGTH_SPELLINGS:
         raise InputError(f"unknown gradient unit {source!r}; expected one like hartree/bohr or eV/Angstrom")
     return conversion(energy, target) / length_in_angstrom(length)
+
+
+def known_dipole_unit(spelling: str) -> str | None:
+    """The standard name of a unit of dipole moments, or None if the text is not one."""
+    return _DIPOLE_SPELLINGS.get(re.sub(r"[\s*·⋅×._|-]", "", unicodedata.normalize("NFKC", spelling).lower()))
+
+
+def standard_dipole_unit(spelling: str) -> str:
+    """The standard name of a unit of dipole moments, such as e*bohr for "a.u." or "e a0"."""
+    if (unit := known_dipole_unit(spelling)) is None:
+        raise InputError(f"unknown dipole unit {spelling!r}; expected debye, e*bohr (or au) or e*Angstrom")
+    return unit
+
+
+def dipole_in_debye(spelling: str) -> float:
+    """The size of a unit of dipole moments."""
+    return _DEBYES[standard_dipole_unit(spelling)]

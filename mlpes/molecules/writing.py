@@ -10,7 +10,7 @@ import numpy as np
 from mlpes.molecules.elements import SYMBOLS
 from mlpes.molecules.formatting import NUMBERS_AT_ONCE, filled, table_text
 from mlpes.molecules.text import is_compressed
-from mlpes.molecules.units import conversion
+from mlpes.molecules.units import conversion, dipole_in_debye
 from mlpes.runtime.files import FilePath, atomic_write
 
 
@@ -83,6 +83,19 @@ def energy_fields(energy: float, unit: str) -> str:
     """An energy for a comment line. ASE takes `energy` to be in eV, so another unit gets its own field."""
     fields = f"energy={float(energy * conversion(unit, 'eV'))!r} energy_unit=eV"
     return fields if unit == "eV" else f"{fields} energy_{unit}={float(energy)!r}"
+
+
+def dipole_fields(dipole: np.ndarray | None) -> str:
+    """A dipole in debye as fields of a comment line, each after a blank, in ASE's unit. NaN gives none."""
+    if dipole is None or np.isnan(dipole).any():
+        return ""
+    x, y, z = dipole / dipole_in_debye("e*Angstrom")
+    return f' dipole="{x:.10f} {y:.10f} {z:.10f}" dipole_unit=e*Angstrom'
+
+
+def write_dipoles(path: FilePath, dipoles: np.ndarray) -> None:
+    """(n, 3) dipoles in debye, one a line, under a comment that says their unit (dipoleFile)."""
+    write_text(path, ["# dipoles in debye: x, y, z\n", *value_text(dipoles)])
 
 
 def xyz_text(

@@ -13,7 +13,7 @@ from mlpes.cli.declare import (
     choice,
     restricted,
 )
-from mlpes.molecules.units import ENERGY_UNITS, energy_unit
+from mlpes.molecules.units import DIPOLE_UNITS, ENERGY_UNITS, energy_unit, standard_dipole_unit
 
 _PICTURE = restricted(
     OUTPUT,
@@ -21,6 +21,7 @@ _PICTURE = restricted(
     lambda name: name.lower().endswith((".png", ".pdf", ".svg")),
 )
 ENERGY_UNIT = Kind("UNIT", f"one of {', '.join(ENERGY_UNITS)}", energy_unit)
+DIPOLE_UNIT = Kind("UNIT", f"one of {', '.join(DIPOLE_UNITS)}", standard_dipole_unit)
 
 EVERY_TASK = Group(
     "Every task",

@@ -1,7 +1,7 @@
 """Keywords for the files that a surface is learned from, and for the estimates that it writes."""
 
 from mlpes.cli.declare import COUNT, FLAG, INPUT, INTEGER, OUTPUT, TEXT, Group, Keyword, Kind, listed
-from mlpes.cli.keywords.common import ENERGY_UNIT, XYZ_FILE, XYZ_UNIT, Y_FILE, Y_KEY, Y_UNIT
+from mlpes.cli.keywords.common import DIPOLE_UNIT, ENERGY_UNIT, XYZ_FILE, XYZ_UNIT, Y_FILE, Y_KEY, Y_UNIT
 from mlpes.cli.keywords.model import SIZE
 
 _INPUTS = Kind("FILE,...", "file names joined by commas", listed(INPUT).parse, "input")
@@ -60,6 +60,24 @@ GRADIENTS = Group(
     ),
 )
 
+DIPOLES = Group(
+    "Dipoles",
+    (
+        Keyword(
+            "dipoleKey",
+            TEXT,
+            "The dipoles' name in XYZfile, or their columns, as mu for mu_x or as 2,3,4; none leaves them "
+            "out. Default: extended XYZ's dipole.",
+        ),
+        Keyword("dipoleFile", INPUT, "Dipoles: x, y and z on a line for each geometry, along its axes."),
+        Keyword(
+            "dipoleUnit",
+            DIPOLE_UNIT,
+            "Their unit: debye, au (e*bohr) or eAngstrom. Default: as the file or its format says.",
+        ),
+    ),
+)
+
 ESTIMATES = Group(
     "Estimates",
     (
@@ -102,6 +120,9 @@ BASELINES = Group(
         Keyword("baselineYunit", listed(ENERGY_UNIT), "As Yunit, for each cheaper level."),
         Keyword("baselineXYZfile", _INPUTS, "Geometries of each cheaper level. Default: XYZfile."),
         Keyword("baselineYgradXYZfile", _INPUTS, "Gradients of each cheaper level."),
+        Keyword("baselineDipoleKey", listed(TEXT), "As dipoleKey, for each cheaper level."),
+        Keyword("baselineDipoleFile", _INPUTS, "Dipoles of each cheaper level."),
+        Keyword("baselineDipoleUnit", listed(DIPOLE_UNIT), "As dipoleUnit, for each cheaper level."),
         Keyword("baselineNtrain", listed(SIZE), "Balanced points to take from each level. Default: all."),
     ),
 )
@@ -109,14 +130,12 @@ BASELINES = Group(
 _CHARGE = Keyword(
     "charge", INTEGER, "The molecule's charge, for its formula. Default: that in XYZfile, or 0."
 )
-_READING_GEOMETRIES = (
-    "useMLmodel", "learningCurve", "sample", "XYZ2X", "completeGrid", "geomopt", "ts", "freq", "MD",
-    "makeGrid", "label",
-)  # fmt: skip
+_READING_GEOMETRIES = ("sample", "XYZ2X", "geomopt", "ts", "freq", "MD", "makeGrid", "label")
 
 EXTENDS = {
     **dict.fromkeys(_READING_GEOMETRIES, (TABLE,)),
-    **dict.fromkeys(("createMLmodel", "estAccMLmodel"), (TABLE, _CHARGE)),
+    **dict.fromkeys(("useMLmodel", "learningCurve", "completeGrid"), (TABLE, DIPOLES)),
+    **dict.fromkeys(("createMLmodel", "estAccMLmodel"), (TABLE, DIPOLES, _CHARGE)),
     "vibLevels": (XYZ_UNIT, TABLE),
     "analyze": (XYZ_UNIT, Keyword("YestKey", TEXT, "The column of YestFile, if it has several."), TABLE),
 }

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from mlpes.cli.geometries import file_layout
+from mlpes.cli.geometries import DIPOLE_OPTIONS, dipole_options, file_layout
 from mlpes.cli.run import Run
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.elements import formula
 from mlpes.molecules.labels import place_labels
-from mlpes.molecules.reading import geometry_parts, read, read_geometries
+from mlpes.molecules.reading import NO_DIPOLES, geometry_parts, read, read_geometries
 from mlpes.molecules.tables import (
     column_with_unit,
     input_columns,
@@ -27,6 +27,7 @@ from mlpes.molecules.units import AssumedUnit, conversion
 from mlpes.runtime.errors import InputError
 
 _CORRECTION_KEYWORDS = ("Yb", "Yt", "YgradXYZb", "YgradXYZt", "YestT", "YgradXYZestT")
+_DIPOLE_KEYWORDS = tuple(DIPOLE_OPTIONS.values())
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +95,13 @@ class InputPoints:
         labels = f"; {' and '.join(present)}" if present else ""
         share = f" for {self.labelled.sum():,}" if present and not self.labelled.all() else ""
         unit = f" in {self.unit}" if present and self.unit else ""
-        return f"Data: {self.path}, {total or len(self):,} {what}{labels}{share}{unit}"
+        return f"Data: {self.path}, {total or len(self):,} {what}{labels}{share}{unit}{self._dipole_count()}"
+
+    def _dipole_count(self) -> str:
+        if self.molecules is None or self.molecules.dipoles is None:
+            return ""
+        known = ~np.isnan(self.molecules.dipoles[:, 0])
+        return "; dipoles" if known.all() else f"; dipoles for {known.sum():,}"
 
 
 def read_points(
@@ -120,11 +127,13 @@ def _read(
 ) -> InputPoints:
     """The points with the labels in the files of two keywords."""
     if run.given("XfileIn"):
-        for name in run.given(gradients, "weightsFile", "XYZtrainOut", "XfileOut", "XYZsortedFileOut"):
+        for name in run.given(
+            gradients, "weightsFile", "XYZtrainOut", "XfileOut", "XYZsortedFileOut", *_DIPOLE_KEYWORDS
+        ):
             raise run.error(name, f"{name} needs geometries (XYZfile), not XfileIn")
         return _read_vectors(run, values, needed, rows, model)
     path, shared = _geometry_file(run, model)
-    if not (needed or run.given(values, gradients, "Ykey")):
+    if not (needed or run.given(values, gradients, "Ykey", *_DIPOLE_KEYWORDS)):
         data = read_geometries(path, **shared)
         return InputPoints(path, data.xyz, data)
     value_file, unit = run.get(values), run["Yunit"]
@@ -145,6 +154,7 @@ def _read(
         weights=run.get("weightsFile"),
         rows=rows,
         require_labels=needed,
+        **({"dipole_key": NO_DIPOLES} if run.given("deltaLearn") else dipole_options(run)),
         **shared,
     )
     if "charge" in run:
@@ -154,7 +164,7 @@ def _read(
 
 def has_geometries_alone(run: Run) -> bool:
     labels = ("Yfile", "YgradXYZfile", "Ykey", "XfileIn", "deltaLearn", *_CORRECTION_KEYWORDS)
-    return bool(run.given("XYZfile")) and not run.given(*labels)
+    return bool(run.given("XYZfile")) and not run.given(*labels, *_DIPOLE_KEYWORDS)
 
 
 def read_in_parts(run: Run, model: Any) -> Iterator[InputPoints]:
@@ -200,6 +210,8 @@ def _read_correction(run: Run, training: bool, rows: np.ndarray | None, model: A
     """Target minus baseline, as far as the targets are given."""
     for name in run.given("Yfile", "YgradXYZfile"):
         raise run.error(name, f"deltaLearn takes Yb and Yt (YgradXYZb and YgradXYZt) in place of {name}")
+    for name in run.given(*_DIPOLE_KEYWORDS):
+        raise run.error(name, f"deltaLearn takes no {name}; for a whole surface, see baselineDipoleFile")
     for name in run.given("Yt", "YestT", "YgradXYZt", "YgradXYZestT"):
         partner = "YgradXYZb" if "grad" in name else "Yb"
         if not run.given(partner):

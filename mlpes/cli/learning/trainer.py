@@ -13,7 +13,7 @@ from mlpes.cli.learning.points import InputPoints, template
 from mlpes.cli.learning.subsets import Split, with_validation
 from mlpes.cli.run import Run
 from mlpes.molecules.dataset import Dataset
-from mlpes.molecules.reading import read
+from mlpes.molecules.reading import NO_DIPOLES, read
 from mlpes.molecules.units import AssumedUnit
 from mlpes.sampling.choosing import sample
 from mlpes.sampling.splits import count_of
@@ -21,6 +21,11 @@ from mlpes.surface.assessment import fit_levels, require_unshifted_levels
 from mlpes.surface.suspects import Suspect
 
 _BASELINE_KEYWORDS = tuple(keyword.name for keyword in BASELINES.keywords)
+_FILES_OF_LEVELS = ("baselineYfile", "baselineYgradXYZfile", "baselineDipoleFile")
+_ADVICE = {
+    name: f"baseline{name[0].upper()}{name[1:]}"
+    for name in ("Yunit", "Ykey", "Yfile", "dipoleKey", "dipoleFile", "dipoleUnit")
+}
 
 
 class Trainer:
@@ -89,9 +94,7 @@ class Trainer:
             raise run.error(given[0], f"{given[0]} goes with neither XfileIn nor deltaLearn")
         count = max(len(run[name]) for name in given)
         for name in given:
-            if len(run[name]) != count and (
-                len(run[name]) > 1 or name in ("baselineYfile", "baselineYgradXYZfile")
-            ):
+            if len(run[name]) != count and (len(run[name]) > 1 or name in _FILES_OF_LEVELS):
                 raise run.error(name, f"{name} needs an entry for each of the {count} cheaper levels")
         if not run.given("baselineYfile", "baselineYkey", "baselineXYZfile"):
             raise run.error(given[0], f"{given[0]} needs baselineYfile or baselineYkey")
@@ -113,6 +116,7 @@ class Trainer:
             # Yunit speaks of the target, so a cheaper level must confirm it or state its own.
             "unit": self._of_level("baselineYunit", level) or (run["Yunit"] and AssumedUnit(run["Yunit"])),
             **file_layout(run),
+            **self._dipole_options(level),
             "limit": None if own else run["Nuse"],
             "require_labels": True,
         }
@@ -122,7 +126,7 @@ class Trainer:
                 "forces": run["YgradForces"],
                 "negate_gradients": run["YgradNegate"],
             }
-        with advising(Yunit="baselineYunit", Ykey="baselineYkey", Yfile="baselineYfile"):
+        with advising(**_ADVICE):
             data = read(*files, **how)
         if not np.array_equal(data.numbers, target.numbers):
             data = read(*files, like=template(target, data, files[0]), **how)
@@ -131,6 +135,13 @@ class Trainer:
             raise run.error("baselineNtrain", f"cannot take {size:g} of the {len(data)} points in {files[0]}")
         run.say(f"Cheaper level {level + 1}: {files[1] or files[0]}, {len(data):,} points in {data.unit}")
         return data
+
+    def _dipole_options(self, level: int) -> dict[str, Any]:
+        """In XYZfile, a plain `dipole` is the target's, and dipoleUnit speaks for the other dipoles too."""
+        key, path, unit = (self._of_level(f"baselineDipole{part}", level) for part in ("Key", "File", "Unit"))
+        if "baselineXYZfile" not in self.run:
+            key, unit = key or (None if path or unit else NO_DIPOLES), unit or self.run["dipoleUnit"]
+        return {"dipole_key": key, "dipole_file": path, "dipole_unit": unit}
 
     def _baseline_rows(self, level: int, train: np.ndarray) -> np.ndarray:
         """A balanced sample of a cheaper level. On a shared grid it extends the training set."""

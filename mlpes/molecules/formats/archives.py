@@ -11,7 +11,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlpes.molecules.electrons import states_of
-from mlpes.molecules.formats.source import PERIODIC, ReadRequest, Source, gradient_sign, vector_name
+from mlpes.molecules.formats.dipoles import (
+    ASE_DIPOLE_UNIT,
+    PLAIN_NAME,
+    array_dipoles,
+    dipole_name,
+    leave_out,
+    stated_dipole_unit,
+)
+from mlpes.molecules.formats.source import (
+    PERIODIC,
+    FileDipoles,
+    ReadRequest,
+    Source,
+    gradient_sign,
+    vector_name,
+)
 from mlpes.molecules.headings import named_unit, stated_energy_unit
 from mlpes.molecules.text import to_number
 from mlpes.molecules.units import LENGTH_SPELLINGS, AssumedUnit
@@ -20,17 +35,18 @@ from mlpes.runtime.files import FilePath
 
 
 class _ArrayNames(NamedTuple):
-    """The names of an archive's arrays, and the unit that its program uses."""
+    """The names of an archive's arrays, and the unit that its program uses. `dipoles` are in e*Angstrom."""
 
     numbers: str
     xyz: str
     energies: str
     unit: str
+    dipoles: str | None = None
 
 
 _LAYOUTS = {
     "sGDML": _ArrayNames("z", "R", "E", "kcal/mol"),
-    "PhysNet": _ArrayNames("Z", "R", "E", "eV"),
+    "PhysNet": _ArrayNames("Z", "R", "E", "eV", "D"),
     "rMD17": _ArrayNames("nuclear_charges", "coords", "energies", "kcal/mol"),
 }
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, IndexError, TypeError, ValueError, RuntimeError)
@@ -95,7 +111,40 @@ def _from_arrays(
     source.length_unit = named_unit(f"[{stated.get('r_unit', '')}]", LENGTH_SPELLINGS)
     if "Q" in arrays:
         source.charge = _single_charge(arrays["Q"].astype(float).ravel()[:limit], path)
+    try:
+        source.dipoles = _archive_dipoles(path, arrays, layout, wanted, len(xyz), limit)
+    except InputError as error:
+        leave_out(error, wanted)
     return source
+
+
+def _archive_dipoles(
+    path: FilePath,
+    arrays: Mapping[str, np.ndarray],
+    layout: _ArrayNames,
+    wanted: ReadRequest,
+    count: int,
+    limit: int | None,
+) -> FileDipoles | None:
+    """An array (count, 3), whose unit is in `d_unit` or `dipole_unit`, or is the layout's."""
+    if wanted.dipoles is False:
+        return None
+    vectors = {}
+    for name in (
+        set(arrays) - {layout.numbers, layout.xyz} if wanted.dipoles else (layout.dipoles, PLAIN_NAME)
+    ):
+        with suppress(ValueError):  # An array of Python objects is never loaded.
+            if name in arrays and (values := arrays[name]).shape[:1] == (count,) and values.size == 3 * count:
+                vectors[name] = values.astype(float).reshape(count, 3)[:limit]
+    # PhysNet needs the array, so sets without dipoles fill it with zeros.
+    if wanted.dipole_key is None and layout.dipoles in vectors and vectors[layout.dipoles].any():
+        wanted = replace(wanted, dipole_key=layout.dipoles)
+    if (chosen := dipole_name(wanted, sorted(vectors), path)) is None:
+        return None
+    unit: str | None = ASE_DIPOLE_UNIT if chosen == layout.dipoles else None
+    if field := next((name for name in (f"{chosen}_unit", "d_unit", "dipole_unit") if name in arrays), None):
+        unit = stated_dipole_unit("".join(arrays[field].astype(str).flat), wanted, path)
+    return array_dipoles(vectors[chosen], chosen, unit, path)
 
 
 def _single_charge(charges: np.ndarray, path: FilePath) -> int:
@@ -128,7 +177,32 @@ def read_with_ase(path: FilePath, wanted: ReadRequest, limit: int | None) -> Sou
     if name := vector_name(wanted, sorted(vectors - {"positions"}), source.keys, path):
         missing = np.full(shape, np.nan)
         source.gradients = gradient_sign(name) * np.array([result.get(name, missing) for result in results])
+    try:
+        source.dipoles = _ase_dipoles(path, results, wanted)
+    except InputError as error:
+        leave_out(error, wanted)
     return source
+
+
+def _ase_dipoles(path: FilePath, results: list[dict[str, Any]], wanted: ReadRequest) -> FileDipoles | None:
+    """The calculator's dipole, or a vector in `atoms.info`."""
+    if wanted.dipoles is False:
+        return None
+    vectors = [
+        {name: value for name, value in result.items() if np.shape(value) == (3,) and _is_real(value)}
+        for result in results
+    ]
+    if (name := dipole_name(wanted, sorted(set().union(*vectors)), path)) is None:
+        return None
+    values = np.array([own.get(name, np.full(3, np.nan)) for own in vectors], float)
+    unit: str | None = ASE_DIPOLE_UNIT if name == PLAIN_NAME else None
+    if "dipole_unit" in results[0]:
+        unit = stated_dipole_unit(str(results[0]["dipole_unit"]), wanted, path)
+    return array_dipoles(values, name, unit, path)
+
+
+def _is_real(values: Any) -> bool:
+    return np.asarray(values).dtype.kind == "f"
 
 
 def _images(path: FilePath, limit: int | None) -> Any:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mlpes.molecules.elements import SYMBOLS, atom_names, atomic_number, isotope_masses
+from mlpes.molecules.formats.dipoles import dipole_columns, leave_out, table_dipoles
 from mlpes.molecules.formats.small_molecules import (
     SmallMolecule,
     coordinate_columns,
@@ -15,7 +16,7 @@ from mlpes.molecules.formats.small_molecules import (
     is_length,
     parse_atoms,
 )
-from mlpes.molecules.formats.source import ReadRequest, Source
+from mlpes.molecules.formats.source import NO_AXES, ReadRequest, Source
 from mlpes.molecules.formats.zmatrix import ANGLE, LENGTH, ZMatrix, find_zmatrix
 from mlpes.molecules.headings import base_name, named_unit, stated_energy_unit, unit_in_titles
 from mlpes.molecules.tables import Table, energy_columns, input_columns, read_table
@@ -33,21 +34,33 @@ _log = logging.getLogger("mlpes")
 
 
 class _TableGeometries(NamedTuple):
-    """Geometries in Angstrom, the `columns` that they came from, and whether their unit was `stated`."""
+    """Geometries in Angstrom, the `columns` that they came from, and whether their unit was `stated`.
+
+    `has_axes` says that the columns are Cartesian.
+    """
 
     numbers: Sequence[int]
     xyz: np.ndarray
     columns: list[int]
     stated: bool
+    has_axes: bool = False
 
 
 def read_coordinate_table(path: FilePath, wanted: ReadRequest, limit: int | None) -> Source:
     """A table whose atoms are given by `wanted`, by its own title lines, or by a diatomic model."""
     table = read_table(path).first(limit)
     key = wanted.key if wanted.energies else None
-    numbers, xyz, columns, stated = _build(table, wanted, key)
+    if wanted.dipoles and _from_cartesian(table, wanted) is None:
+        raise InputError(NO_AXES, path)
+    numbers, xyz, columns, stated, has_axes = _build(table, wanted, key)
     source = Source(path, np.tile(numbers, (len(xyz), 1)), xyz, np.array(table.lines), converted=True)
     source.length_unit = "Angstrom" if stated else None
+    source.has_axes = has_axes
+    try:
+        if has_axes and (places := dipole_columns(table, wanted, columns)):
+            source.dipoles, columns = table_dipoles(table, places), [*columns, *places]
+    except InputError as error:
+        leave_out(error, wanted)
     source.charge = next(
         (int(found[1]) for line in table.titles if (found := _CHARGE_LINE.fullmatch(line))), 0
     )
@@ -68,7 +81,7 @@ def read_single_zmatrix(path: FilePath, wanted: ReadRequest, limit: int | None) 
     if missing := [name for name in zmatrix.kinds if name not in zmatrix.values]:
         raise InputError(f"the variable {missing[0]} has no value; give it a line {missing[0]} = ...", path)
     numbers = np.array([[number for number in zmatrix.numbers if number]])
-    return Source(path, numbers, zmatrix.geometries({}, 1)).require_finite()
+    return Source(path, numbers, zmatrix.geometries({}, 1), has_axes=False).require_finite()
 
 
 def _zmatrix_in(path: FilePath) -> ZMatrix:
@@ -118,7 +131,11 @@ def _from_cartesian(table: Table, wanted: ReadRequest) -> _TableGeometries | Non
         wanted.length_unit or "Angstrom"
     )
     return _TableGeometries(
-        [atomic_number(label) for label in labels], xyz, columns, wanted.length_unit is not None
+        [atomic_number(label) for label in labels],
+        xyz,
+        columns,
+        wanted.length_unit is not None,
+        has_axes=True,
     )
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,18 @@ from mlpes.runtime.errors import InputError
 from mlpes.runtime.files import FilePath
 
 PERIODIC = "the geometry has a periodic cell, but mlpes models molecules; remove the cell if it is only a box"
+NO_AXES = (
+    "distances and angles do not say how the molecule lay along the axes of its dipoles; "
+    "give the Cartesian geometries for which the dipoles were computed"
+)
 _VECTOR_WORDS = ("forces", "force", "gradients", "gradient", "grad")
+
+
+class FileDipoles(NamedTuple):
+    """(n, 3) `values`, NaN where missing, and the `unit` that the file states or its format implies."""
+
+    values: np.ndarray
+    unit: str | None
 
 
 @dataclass(eq=False)
@@ -24,6 +36,7 @@ class Source:
     having been computed from internal coordinates.
     `gradient_length` is the length unit of the gradients; None means that of the coordinates.
     `signed` is False where the gradients may as well be forces.
+    `has_axes` is False where the file gives only distances and angles, so that mlpes chose the axes.
     `keys` are the names under which the file offers values.
     A part of a file follows `earlier` geometries, and may not be the `last`.
     """
@@ -44,6 +57,8 @@ class Source:
     keys: tuple[str, ...] = ()
     earlier: int = 0
     last: bool = True
+    dipoles: FileDipoles | None = None
+    has_axes: bool = True
 
     def error(self, message: str, frame: int, atom: int | None = None) -> InputError:
         """An error that names the line of a frame or of one of its atoms."""
@@ -70,7 +85,8 @@ class Source:
 class ReadRequest:
     """What to take from a geometry file, and what the user says of it; see `mlpes.read`.
 
-    `gradients` None takes those that belong to the energies. `known_atoms` are those of a model.
+    `gradients` None takes those that belong to the energies, and `dipoles` None those that are plainly named
+    so. `known_atoms` are those of a model.
     """
 
     energies: bool = False
@@ -83,6 +99,9 @@ class ReadRequest:
     zmatrix: FilePath | None = None
     columns: Sequence[str] | None = None
     known_atoms: Sequence[int] = ()
+    dipoles: bool | None = False
+    dipole_key: str | None = None
+    dipole_unit: str | None = None
 
 
 def vector_name(

@@ -16,6 +16,7 @@ from mlpes.molecules.comments import (
     numeric_keys,
 )
 from mlpes.molecules.electrons import states_of
+from mlpes.molecules.formats.dipoles import CommentDipoles
 from mlpes.molecules.formats.source import PERIODIC, ReadRequest, Source, gradient_sign, vector_name
 from mlpes.molecules.frames import Block, Frame, scan_frames, split_atom_line
 from mlpes.molecules.headings import is_unit, named_unit, stated_energy_unit
@@ -44,14 +45,19 @@ class _Layout:
 
 
 def read_xyz(path: FilePath, wanted: ReadRequest, limit: int | None, size: float) -> Iterator[Source]:
-    """The first `limit` geometries, in parts of about `size` to twice that many."""
+    """The first `limit` geometries, in parts of about `size` to twice that many.
+
+    Dipoles come only with a whole file.
+    """
     blocks = scan_frames(path, limit)
     first = next(blocks)
     layout, comment = _find_layout(first, wanted), first.comments[0]
     parsed: list[tuple[np.ndarray, ...]] = []
+    dipoles = CommentDipoles(first, wanted, _is_extended(comment))
     earlier = waiting = 0
     for block in chain([first], blocks):
         parsed.append(_parse_block(block, layout))
+        dipoles.add(block)
         waiting += len(block.counts)
         # Half stays behind, since atoms are matched by majority and the last part must not be tiny.
         if waiting >= 2 * size and (half := len(parsed) // 2):
@@ -59,7 +65,7 @@ def read_xyz(path: FilePath, wanted: ReadRequest, limit: int | None, size: float
             yield replace(source, earlier=earlier, last=False)
             earlier, waiting = earlier + len(source.xyz), waiting - len(source.xyz)
     source, parsed = _joined(path, parsed, layout, comment), []
-    yield replace(source, earlier=earlier)
+    yield replace(source, earlier=earlier, dipoles=dipoles.result())
 
 
 def _joined(path: FilePath, parsed: list[tuple[np.ndarray, ...]], layout: _Layout, comment: str) -> Source:
@@ -86,6 +92,11 @@ def _has_ase_energy(comment: str) -> bool:
     return "energy" in fields and (
         "properties" in fields or re.search(r"(?<!\S)energy\s*=", comment) is not None
     )
+
+
+def _is_extended(comment: str) -> bool:
+    fields = comment_fields(comment)
+    return "properties" in fields or "pbc" in fields or _has_ase_energy(comment)
 
 
 def _find_layout(first: Block, wanted: ReadRequest) -> _Layout:
@@ -142,8 +153,7 @@ def _energy_unit(comment: str, key: str | None, path: FilePath, strict: bool) ->
             )
     if stated or _ORCA_ENERGY.search(comment):
         return stated or "hartree"
-    extended = "properties" in fields or "pbc" in fields or _has_ase_energy(comment)
-    return AssumedUnit("eV") if extended else ASSUMED_HARTREE
+    return AssumedUnit("eV") if _is_extended(comment) else ASSUMED_HARTREE
 
 
 def _parse_block(block: Block, layout: _Layout) -> tuple[np.ndarray, ...]:
