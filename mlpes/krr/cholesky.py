@@ -1,5 +1,6 @@
 """The Cholesky factor of a kernel matrix, in the matrix's own memory."""
 
+import copy
 from functools import cached_property, partial
 
 import numpy as np
@@ -72,6 +73,27 @@ class Cholesky:
             diagonal[:start] += np.einsum("ij,ij->j", strip, strip)
             diagonal[start:stop] += np.einsum("ij,ij->j", corner, corner)
         return diagonal
+
+    def inverse_blocks(self, size: int) -> np.ndarray:
+        """The (rows / size, size, size) blocks along the inverse's diagonal."""
+        factor, step = self.inverse_factor(), 128 * size
+        blocks = np.zeros((len(factor) // size, size, size))
+        for start in range(0, len(factor), step):
+            strip = np.tril(factor[start : start + step, : start + step], start)
+            columns = strip.reshape(len(strip), -1, size).swapaxes(0, 1)
+            blocks[: len(columns)] += columns.swapaxes(1, 2) @ columns
+        return blocks
+
+    def corner(self, rows: int) -> "Cholesky":
+        """The factor for the last `rows` given all before them, whose inverse is that corner of the whole.
+
+        It shares this factor's memory, so to invert it spends both.
+        """
+        assert not self._inverted
+        corner = copy.copy(self)
+        corner._upper, corner.diagonal = self._upper[-rows:, -rows:], self.diagonal[-rows:]
+        corner._log_determinant = 2 * float(np.log(corner.diagonal).sum())
+        return corner
 
     def inverse_block(self, rows: np.ndarray) -> np.ndarray:
         """The inverse's entries among `rows`."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import blas
 
+from mlpes.krr.cholesky import Cholesky
 from mlpes.krr.expansion import weighted_sums
 from mlpes.krr.points import Points
 from mlpes.krr.slope_rows import weighted_slope_sums
@@ -35,15 +36,8 @@ def negative_log_likelihood(
     A = K + diag(ridges). The values are centred already, and either all points have slopes or none has.
     See Rasmussen and Williams, Gaussian Processes for Machine Learning, 2006, eqs. 5.8 and 5.9.
     """
-    targets, fitted = points.targets(), points.fitted
-    rows = int(fitted.sum())
-    factor = factorise(terms, points, ridges)[0]
-    coefficients = factor.solve(targets)
-    quadratic = float(targets @ coefficients)
-    value = 0.5 * (np.log(quadratic) + factor.log_determinant(fitted) / rows)
-    # d value = sum(weights * dA) / (2 rows)
-    weights = blas.dger(-rows / quadratic, coefficients, coefficients, a=factor.inverse().T, overwrite_a=1).T
-    weights[~fitted] = 0.0
+    rows = int(points.fitted.sum())
+    value, weights = likelihood_weights(factorise(terms, points, ridges)[0], points.targets(), points.fitted)
     slopes = []
     for term in terms:
         if len(points.sloped):
@@ -54,3 +48,16 @@ def negative_log_likelihood(
         share = term.amplitude / rows
         slopes.append(TermSlopes(0.5 * share * total, share * by_x, share * by_tangents))
     return value, slopes, 0.5 * weights.diagonal() * ridges / rows
+
+
+def likelihood_weights(factor: Cholesky, targets: np.ndarray, fitted: np.ndarray) -> tuple[float, np.ndarray]:
+    """That value for the `fitted` rows, and W such that it changes by sum(W dA) / (2 rows).
+
+    This spends the factor.
+    """
+    rows, coefficients = int(fitted.sum()), factor.solve(targets)
+    quadratic = float(targets @ coefficients)
+    value = 0.5 * (np.log(quadratic) + factor.log_determinant(fitted) / rows)
+    weights = blas.dger(-rows / quadratic, coefficients, coefficients, a=factor.inverse().T, overwrite_a=1).T
+    weights[~fitted] = 0.0
+    return value, weights

@@ -7,14 +7,17 @@ matching pursuit. Unlike a list of the largest errors, it is not misled by the n
 drags along.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mlpes.krr.cholesky import Cholesky
 from mlpes.krr.layer import KernelRidge
 from mlpes.krr.matrices import remoteness
 from mlpes.krr.points import Points
 from mlpes.krr.system import factorise
+from mlpes.krr.term import Term
 
 _POINTS_A_PICK = 150  # Larger sets give up several points at once, since each step reads the whole matrix.
 # What it costs in log likelihood to call a label wrong: odds of about 1 in 1,000, and a size that may lie
@@ -47,11 +50,14 @@ class Pursuit:
     def __init__(self, estimator: KernelRidge, points: Points):
         points = estimator.masked(points)
         factor = factorise(estimator.terms, points, estimator.ridges(points))[0]
-        self._count, self._owners = len(points), points.per_row(np.arange(len(points)))
-        self._used = points.fitted
-        self._log_determinant = factor.log_determinant(self._used)
         centred = replace(points, y=points.y - np.median(points.y)).targets()
-        self._whitened = factor.whiten(centred)
+        self._prepare(factor, centred, points.per_row(np.arange(len(points))), points.fitted)
+
+    def _prepare(self, factor: Cholesky, targets: np.ndarray, owners: np.ndarray, used: np.ndarray) -> None:
+        """Each row belongs to the point that `owners` names, and is `used` unless it is masked."""
+        self._count, self._owners, self._used = int(owners.max()) + 1, owners, used
+        self._log_determinant = factor.log_determinant(used)
+        self._whitened = factor.whiten(targets)
         self._columns = factor.inverse_factor()
         for row, entries in enumerate(self._columns, 1):
             entries[row:] = 0.0  # The factor leaves its other triangle undefined.
@@ -104,7 +110,10 @@ class Pursuit:
         if len(rows):
             inverse = np.linalg.inv(triangle)
             deviations[rows], variances[rows] = inverse @ along, (inverse**2).sum(axis=1)
-        scores = self._largest(np.abs(deviations) / np.sqrt(variances))
+        return self._of_points(deviations, variances, self._largest(np.abs(deviations) / np.sqrt(variances)))
+
+    def _of_points(self, deviations: np.ndarray, variances: np.ndarray, scores: np.ndarray) -> Residuals:
+        """From the deviations and variances of the rows."""
         of_slopes = self._largest(np.abs(deviations) * (np.arange(len(deviations)) >= self._count))
         return Residuals(deviations[: self._count], variances[: self._count], scores, of_slopes)
 
@@ -149,9 +158,20 @@ def contradicted(
     neither hide behind each other nor set the standard. The `barred` points are judged, but never judge.
     Deviations of a value and of a slope that are `negligible` do not count.
     """
-    pursuit = Pursuit(estimator, points)
+    return judge(Pursuit(estimator, points), estimator.terms, points, barred, bar, negligible)
+
+
+def judge(
+    pursuit: Pursuit,
+    terms: Sequence[Term],
+    points: Points,
+    barred: np.ndarray,
+    bar: float,
+    negligible: tuple[float, float],
+) -> Verdict:
+    """As `contradicted`, for any pursuit. The `points` say which are near each other in place and value."""
     aside = pursuit.candidates(most_wrong(len(points)), barred)[0]
-    apart = np.argsort(remoteness(estimator.terms, points.x[aside], points.x), axis=1)
+    apart = np.argsort(remoteness(terms, points.x[aside], points.x), axis=1)
     residuals, ratios = pursuit.residuals(aside), np.empty(0)
     for share in (0.5, 1.0):
         while len(aside):
