@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from mlpes.surface.export.source import export_model as export_model
     from mlpes.surface.fitting import fit as fit
     from mlpes.surface.fitting import fit_delta as fit_delta
+    from mlpes.surface.fitting import fit_dipoles as fit_dipoles
     from mlpes.surface.model import Surface as Surface
     from mlpes.surface.options import FitOptions as FitOptions
     from mlpes.surface.statistics import error_statistics as error_statistics
@@ -59,6 +60,7 @@ _HOMES = {
     "fit": "surface.fitting",
     "fit_cost": "cost.fitting",
     "fit_delta": "surface.fitting",
+    "fit_dipoles": "surface.fitting",
     "label": "campaign.labelling",
     "learning_curve": "surface.assessment",
     "load": "loading",

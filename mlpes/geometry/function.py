@@ -70,6 +70,9 @@ class FunctionPotential:
     def dipoles(self, xyz: np.ndarray) -> np.ndarray:
         raise InputError("a function of energies has no dipoles")
 
+    def dipole_derivatives(self, xyz: np.ndarray) -> np.ndarray:
+        return self.dipoles(xyz)
+
     def outside(self, xyz: np.ndarray) -> np.ndarray:
         return np.zeros(len(xyz), bool)
 

@@ -6,6 +6,7 @@ from itertools import combinations, product
 
 import numpy as np
 
+from mlpes.molecules.bonds import find_bonds
 from mlpes.molecules.elements import atom_names, isotope_masses
 from mlpes.molecules.placement import unit_vectors
 
@@ -86,6 +87,36 @@ def measure(xyz: np.ndarray, chains: Sequence[tuple[int, ...]], straight: float 
     return values
 
 
+def structure_parameters(numbers: np.ndarray, xyz: np.ndarray) -> dict[tuple[int, ...], float]:
+    """The bond lengths, bond angles and dihedral angles of one geometry, as papers list them.
+
+    Parameters
+    ----------
+    numbers : ndarray of shape (atoms,)
+        Atomic numbers.
+    xyz : ndarray of shape (atoms, 3)
+        In Angstrom.
+
+    Returns
+    -------
+    dict
+        For each chain of two, three or four bonded atoms, counted from 0, its value in Angstrom or degrees.
+        A dihedral angle that a straight bond angle leaves undefined is left out.
+    """
+    chains = _bonded_chains(find_bonds(numbers, xyz, connect=True))
+    values = measure(xyz[None], chains, _STRAIGHT)[0]
+    return {
+        chain: float(value if len(chain) == 2 else np.degrees(value))
+        for chain, value in zip(chains, values)
+        if np.isfinite(value)
+    }
+
+
+def _bonded_chains(bonds: np.ndarray) -> list[tuple[int, ...]]:
+    chains = [atoms for kind, atoms in valence_coordinates(bonds) if kind != "plane"]
+    return [atoms for atoms in chains if bonds[atoms[:-1], atoms[1:]].all()]
+
+
 @dataclass(frozen=True, eq=False)
 class Internals:
     """The named coordinates in which people lay out grids and scans.
@@ -106,7 +137,7 @@ class Internals:
         count, names = len(numbers), list(atom_names(numbers))
         features = valence_coordinates(bonds)
         chains = [atoms for kind, atoms in features if kind != "plane"]
-        bonded = [atoms for atoms in chains if bonds[atoms[:-1], atoms[1:]].all()]
+        bonded = _bonded_chains(bonds)
         # The angle between two planes through one bond, such as folds H2CO and turns the H atoms of CH3Cl.
         bonded += [
             (b, a, centre, c) for kind, (centre, *ends) in features if kind == "plane" for a, b, c in [ends]

@@ -36,6 +36,9 @@ class Potential(Protocol):
     def dipoles(self, xyz: np.ndarray) -> np.ndarray:
         """(n, 3) dipole moments in debye. An ion's are about the origin of the coordinates."""
 
+    def dipole_derivatives(self, xyz: np.ndarray) -> np.ndarray:
+        """(n, atoms, 3, 3) in debye per Angstrom: by atom, direction of its move, and dipole component."""
+
     def energies(self, xyz: np.ndarray) -> np.ndarray:
         """(n,) energies."""
 

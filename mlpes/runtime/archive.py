@@ -11,11 +11,14 @@ from mlpes import __version__
 from mlpes.runtime.errors import InputError
 from mlpes.runtime.files import FilePath, atomic_write
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the newest that is read; 2 added dipole surfaces
 
 
-def write_archive(path: FilePath, kind: str, content: dict[str, Any]) -> None:
-    """Save nested dicts and lists of JSON values and arrays, under exactly the name given."""
+def write_archive(path: FilePath, kind: str, content: dict[str, Any], version: int = 1) -> None:
+    """Save nested dicts and lists of JSON values and arrays, under exactly the name given.
+
+    `version` is the oldest format that has all of the content, so that older releases read what they can.
+    """
     arrays: dict[str, Any] = {}
 
     def set_aside(value: Any) -> Any:
@@ -25,7 +28,7 @@ def write_archive(path: FilePath, kind: str, content: dict[str, Any]) -> None:
         arrays[name] = value
         return {"$array": name}
 
-    header = {"format": "mlpes", "format_version": FORMAT_VERSION, "written_by": __version__, "kind": kind}
+    header = {"format": "mlpes", "format_version": version, "written_by": __version__, "kind": kind}
     text = json.dumps({**header, "content": content}, default=set_aside)
     with atomic_write(path, "wb", durable=True) as stream:
         np.savez(stream, allow_pickle=False, header=np.frombuffer(text.encode(), np.uint8), **arrays)

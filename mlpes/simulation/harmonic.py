@@ -1,4 +1,4 @@
-"""Harmonic frequencies from the analytic Hessian, and the thermochemistry of an ideal gas."""
+"""Harmonic frequencies and intensities from analytic derivatives, and the thermochemistry of an ideal gas."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +9,7 @@ from ase.thermochemistry import IdealGasThermo
 
 from mlpes.geometry.point_groups import PointGroup, point_group
 from mlpes.geometry.potential import Potential
-from mlpes.geometry.rigid import internal_basis
+from mlpes.geometry.rigid import internal_basis, rotational_constants
 from mlpes.molecules.isotopes import Masses, atom_masses
 from mlpes.molecules.units import conversion
 from mlpes.runtime.errors import FitError
@@ -17,6 +17,8 @@ from mlpes.simulation.numbering import mode_numbers, mode_species
 
 _WAVENUMBER = units._hbar * units.J * units.s / units.invcm  # of a curvature of 1 eV/(Angstrom^2 dalton)
 _MILLIDYNE = units._e * 1e18  # 1 eV/Angstrom^2 in mdyn/Angstrom
+# N_A / (12 epsilon_0 c^2) in km/mol, for a squared dipole derivative of 1 debye^2 / (Angstrom^2 dalton)
+_INTENSITY = units._Nav * units._mu0 / 12 * (units.Debye * units._e) ** 2 / units._amu / 1000
 _HARMLESS = 150.0  # cm-1; a soft mode may have an error like its own size, and be listed with it
 _SHORT_FROM = 400.0  # cm-1; softer modes take this one's step, since theirs would leave the harmonic region
 _SOFTEST = 50.0  # cm-1; along flatter modes the stationary point does not move without bound
@@ -28,6 +30,8 @@ class NormalModes:
 
     `displacements` (modes, atoms, 3) are Cartesian, of length 1. `reduced_masses` are in dalton and
     `force_constants` in mdyn/Angstrom. `surface_errors` are one standard deviation of each wavenumber.
+    The infrared `intensities` are in km/mol, one for each component of a degenerate mode, or None if the
+    surface has no dipoles.
     """
 
     numbers: np.ndarray
@@ -38,6 +42,12 @@ class NormalModes:
     reduced_masses: np.ndarray
     force_constants: np.ndarray
     surface_errors: np.ndarray
+    intensities: np.ndarray | None = None
+
+    @property
+    def rotational_constants(self) -> np.ndarray:
+        """A >= B >= C of the geometry in cm-1; A is infinite if it is linear."""
+        return rotational_constants(self.xyz, self.masses)
 
     @property
     def linear(self) -> bool:
@@ -77,9 +87,12 @@ class Thermochemistry:
 def normal_modes(
     surface: Potential, xyz: np.ndarray, masses: Masses | None = None, linear: bool | None = None
 ) -> NormalModes:
-    """The harmonic vibrations about a stationary geometry, with their species and errors.
+    """The harmonic vibrations about a stationary geometry, with their species, errors and intensities.
 
-    They are the eigenvectors of the mass-weighted Hessian, with translation and rotation projected out.
+    They are the eigenvectors of the mass-weighted Hessian, with translation and rotation projected out. If
+    the surface has dipoles, the mode Q has the infrared intensity N_A |d mu / d Q|^2 / (12 epsilon_0 c^2), in
+    the double-harmonic approximation. No mode moves the centre of mass, so an ion's intensities are those
+    of its dipole about that point.
 
     Parameters
     ----------
@@ -114,7 +127,13 @@ def normal_modes(
             f"{modes.wavenumbers[mode]:.0f} +- {errors[mode]:.0f} cm-1. Add geometries scattered about "
             "this one, and train again"
         )
-    return replace(modes, surface_errors=errors)
+    intensities = _intensities(surface, modes) if surface.has_dipoles else None
+    return replace(modes, surface_errors=errors, intensities=intensities)
+
+
+def _intensities(surface: Potential, modes: NormalModes) -> np.ndarray:
+    along = np.tensordot(modes.displacements, surface.dipole_derivatives(modes.xyz[None])[0], 2)
+    return _INTENSITY * (along**2).sum(axis=1) / modes.reduced_masses
 
 
 def harmonic_analysis(

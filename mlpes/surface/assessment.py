@@ -240,6 +240,7 @@ class _Study:
             check_training_data(data, "gradients" if data.energies is None else "values")
             sloped = data.gradients is not None and not np.isnan(data.gradients).all()
             gradients = data.gradients if sloped else None
+            options = replace(options, learn_dipoles=False)  # They would not be scored.
             return cls(data.xyz, data.energies, gradients, data.unit, data, baselines, options)
         if not isinstance(data, tuple | list) or len(data) != 2 or len(baselines):
             raise InputError("expected a data set, or without baselines a pair of input vectors and values")

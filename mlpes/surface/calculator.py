@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from ase import Atoms
@@ -10,7 +10,7 @@ from ase.calculators.calculator import BaseCalculator, PropertyNotImplementedErr
 
 from mlpes.loading import load
 from mlpes.molecules.matching import match_atoms
-from mlpes.molecules.units import conversion
+from mlpes.molecules.units import conversion, dipole_in_debye
 from mlpes.runtime.errors import InputError
 from mlpes.runtime.files import FilePath
 from mlpes.surface.model import Surface
@@ -24,7 +24,8 @@ class Calculator(BaseCalculator):
 
     The atoms may come in any order that can be matched without doubt. The match is made on the first geometry
     of each `Atoms` object and then kept, so that a trajectory stays on one smooth surface. `get_property`
-    also gives "hessian" and "uncertainty".
+    also gives "hessian" and "uncertainty". A model with dipoles has "dipole" in e Angstrom, about the origin
+    of the coordinates, as `ase.vibrations.Infrared` needs it.
 
     Parameters
     ----------
@@ -43,7 +44,7 @@ class Calculator(BaseCalculator):
         Once, at the first geometry that lies outside the training data.
     """
 
-    implemented_properties: ClassVar = ["energy", "free_energy", "forces", "hessian", "uncertainty"]  # type: ignore[misc]
+    implemented_properties = ["energy", "free_energy", "forces", "hessian", "uncertainty"]  # noqa: RUF012
 
     def __init__(self, model: Surface | FilePath):
         super().__init__()
@@ -51,6 +52,8 @@ class Calculator(BaseCalculator):
         if not isinstance(self.model, Surface):
             raise InputError("the calculator needs a potential energy surface, not another kind of model")
         self.model.require_whole("the ASE calculator")
+        if self.model.has_dipoles:
+            self.implemented_properties = [*self.implemented_properties, "dipole"]
         self._to_ev = conversion(self.model.unit, "eV")
         self._known = np.concatenate([self.model.reference[None], self.model.training_xyz])
         self._extras: dict[str, Any] = {}  # ASE refuses `results` with properties that it does not know.
@@ -72,7 +75,12 @@ class Calculator(BaseCalculator):
 
     def get_property(self, name: str, atoms: Atoms | None = None, allow_calculation: bool = True) -> Any:
         if name not in self.implemented_properties:
-            raise PropertyNotImplementedError(f"mlpes does not give {name}")
+            problem = (
+                "this model was trained without dipoles"
+                if name == "dipole"
+                else f"mlpes does not give {name}"
+            )
+            raise PropertyNotImplementedError(problem)
         atoms = self._matched if atoms is None else atoms
         if atoms is None:
             raise InputError("the calculator has no atoms yet")
@@ -103,6 +111,8 @@ class Calculator(BaseCalculator):
             self._positions = positions.tobytes()
             if self._watching:
                 self._watch(xyz)
+        if "dipole" in properties:
+            self.results["dipole"] = self.model.dipoles(xyz)[0] / dipole_in_debye("e*Angstrom")
         if "hessian" in properties:
             places = (3 * self._places[:, None] + np.arange(3)).ravel()
             self._extras["hessian"] = self._to_ev * self.model.hessians(xyz)[0][np.ix_(places, places)]

@@ -12,20 +12,22 @@ MOST_PERMUTATIONS = 5040
 
 
 def check_training_data(data: Dataset, learn: str) -> None:
+    """`learn` is "values", "gradients", "both" or "dipoles"."""
     atoms, count = len(data.numbers), len(data)
     if not 2 <= atoms <= MOST_ATOMS:
         raise InputError(f"surfaces are for molecules of 2 to {MOST_ATOMS} atoms, not {atoms}")
     if not count:
         raise InputError("there are no training points")
-    if data.energies is None and learn != "gradients":
+    if data.energies is None and learn in ("values", "both"):
         raise InputError("the data set has no energies to learn")
-    if learn != "values" and (data.gradients is None or np.isnan(data.gradients).all()):
+    if learn in ("gradients", "both") and (data.gradients is None or np.isnan(data.gradients).all()):
         raise InputError("the data set has no gradients to learn")
     shapes = {
         "xyz": (count, atoms, 3),
         "energies": (count,),
         "gradients": (count, atoms, 3),
         "weights": (count,),
+        "dipoles": (count, 3),
     }
     for name, shape in shapes.items():
         if getattr(data, name) is None:
@@ -34,13 +36,17 @@ def check_training_data(data: Dataset, learn: str) -> None:
         if part.shape != shape:
             raise InputError(f"expected {name} of shape {shape}, not {part.shape}")
         rows = part.reshape(count, -1)
-        usable = np.isfinite(rows).all(1) | (np.isnan(rows).all(1) & (name == "gradients"))
+        usable = np.isfinite(rows).all(1) | (np.isnan(rows).all(1) & (name in ("gradients", "dipoles")))
         _require(usable, f"has {name} that are not finite")
     if data.weights is not None:
         _require(np.asarray(data.weights) > 0, "has a weight that is not positive")
     xyz = np.asarray(data.xyz, float)
     if clash := coincident_atoms(xyz):
         raise InputError(f"training point {clash[0] + 1} has another atom on top of atom {clash[2] + 1}")
+
+
+def has_dipoles(data: Dataset) -> bool:
+    return data.dipoles is not None and not np.isnan(data.dipoles).all()
 
 
 def _require(valid: np.ndarray, problem: str) -> None:

@@ -11,7 +11,8 @@ Estimates = dict[str, np.ndarray]  # Each has one row for each point; "layers" h
 def estimate(model: Any, inputs: np.ndarray, quantities: Collection[str] = ()) -> Estimates:
     """The "values" at geometries (n, atoms, 3) or vectors (n, D), and any other `quantities`.
 
-    Those are "gradients" and "layers", and for geometries also "uncertainties" and "outside".
+    Those are "gradients" and "layers", and for geometries also "uncertainties", "outside" and, if the model
+    has them, "dipoles".
     """
     surface = inputs.ndim == 3
     found: Estimates = {}
@@ -28,6 +29,8 @@ def estimate(model: Any, inputs: np.ndarray, quantities: Collection[str] = ()) -
         found["uncertainties"] = model.uncertainties(inputs)
     if "outside" in quantities and surface:
         found["outside"] = model.outside(inputs).astype(float)
+    if "dipoles" in quantities and surface and model.has_dipoles:
+        found["dipoles"] = model.dipoles(inputs)
     return found
 
 

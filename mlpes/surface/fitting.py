@@ -1,7 +1,6 @@
 """From a data set to a surface."""
 
 import hashlib
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -14,17 +13,15 @@ from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.unit_checks import with_verified_units
 from mlpes.molecules.units import conversion, energy_unit
 from mlpes.runtime.errors import InputError
-from mlpes.surface.checks import check_training_data, checked_permutations
+from mlpes.surface.checks import check_training_data, checked_permutations, has_dipoles
 from mlpes.surface.classic import fit_classic
 from mlpes.surface.consistency import require_consistent_gradients
 from mlpes.surface.model import Surface
 from mlpes.surface.options import FitOptions
-from mlpes.surface.suspects import SuspectLabels, describe_suspects
-from mlpes.surface.theory_level import Examples
+from mlpes.surface.suspects import Suspect, announce
+from mlpes.surface.theory_level import Examples, shared_rows
 from mlpes.surface.tuning.pairing import looks_erratic
 from mlpes.surface.tuning.rough import rough_suspects
-
-_SAME_GEOMETRY = 6  # decimals, in Angstrom
 
 
 def fit(data: Dataset, options: FitOptions | None = None, **keywords: Any) -> Surface:
@@ -40,7 +37,7 @@ def fit(data: Dataset, options: FitOptions | None = None, **keywords: Any) -> Su
     data : Dataset
         Geometries (n, atoms, 3) in Angstrom, with energies (n,), gradients (n, atoms, 3) or both. All of it
         is learned. The order of the rows does not affect the automatic model, unless they are the frames of a
-        trajectory.
+        trajectory. Any dipoles are learned as by `fit_dipoles`, whichever model the energies have.
     options : FitOptions, optional
         By default, those of the automatic model.
     **keywords
@@ -56,6 +53,7 @@ def fit(data: Dataset, options: FitOptions | None = None, **keywords: Any) -> Su
     InputError
         If the data or the options are invalid, the numbers contradict their units, the gradients contradict
         the energies, or the labels do not belong to their geometries, as after a shift by one line.
+        For dipoles, as for `fit_dipoles`.
     FitError
         If the kernel matrix is singular whatever lambda is.
 
@@ -69,7 +67,11 @@ def fit(data: Dataset, options: FitOptions | None = None, **keywords: Any) -> Su
     Rasmussen and Williams, Gaussian Processes for Machine Learning (2006), chapters 2 and 5.
     Dral, Owens, Yurchenko and Thiel, J. Chem. Phys. 146, 244108 (2017).
     """
-    return _announced(_fit(data, replace(options or FitOptions(), **keywords)))
+    options = replace(options or FitOptions(), **keywords)
+    model = _with_any_dipoles(_fit(data, options), [data], options)
+    announce(_set_aside(model))
+    announce(model.dipole_suspects)
+    return model
 
 
 def _fit(data: Dataset, options: FitOptions) -> Surface:
@@ -103,10 +105,65 @@ def _fit(data: Dataset, options: FitOptions) -> Surface:
     )
 
 
-def _announced(surface: Surface) -> Surface:
-    if surface.info["model"] == "automatic" and surface.suspects:
-        warnings.warn(describe_suspects(surface.suspects, set_aside=True), SuspectLabels, stacklevel=3)
-    return surface
+def _set_aside(surface: Surface) -> list[Suspect]:
+    return surface.suspects if surface.info["model"] == "automatic" else []
+
+
+def _with_any_dipoles(model: Surface, levels: Sequence[Dataset], options: FitOptions) -> Surface:
+    if options.learn_dipoles and not options.correction and any(map(has_dipoles, levels)):
+        return _with_dipoles(model, levels, options)
+    return model
+
+
+def _with_dipoles(model: Surface, levels: Sequence[Dataset], options: FitOptions) -> Surface:
+    from mlpes.surface.dipoles.fitting import fit_dipole_surface  # loads scipy's optimisers
+
+    return replace(model, dipole_surface=fit_dipole_surface(model, levels, options))
+
+
+def fit_dipoles(
+    data: Dataset | Sequence[Dataset], like: Surface, options: FitOptions | None = None, **keywords: Any
+) -> Surface:
+    """Learn a dipole surface for a model of the energy, from any geometries and any method.
+
+    The dipole is mu = sum_a q_a r_a. The charges q_a add up to the molecule's and are kernel sums over the
+    geometry's descriptor, fitted to the dipoles alone. So mu turns, shifts and permutes exactly. Nothing is
+    to be tuned; docs/dipoles.md has the kernel.
+
+    Parameters
+    ----------
+    data : Dataset or sequence of Dataset
+        Geometries in the model's order of atoms, with `dipoles` (n, 3) in debye, NaN where there is none.
+        Several sets are levels of theory, cheapest first, as for `fit_delta`. Their energies are not used.
+        Of more than 5,000 dipoles (7,500 of a triatomic), a balanced sample of that size is learned.
+    like : Surface
+        The model, which gives the symmetry and says which geometries are low in energy and so matter most.
+    options : FitOptions, optional
+        Of which `dipole_origin`, `check_labels` and `seed` count.
+    **keywords
+        Fields of `FitOptions`, which take precedence over `options`.
+
+    Returns
+    -------
+    Surface
+        With the energies of `like`, and these dipoles in place of any that it had.
+
+    Raises
+    ------
+    InputError
+        If there are too few dipoles, or they never move in a direction that the energies do. Also if they
+        are implausibly large or small, contradict the molecule's charge or the stated origin, lie along
+        other axes than their geometries, or do not belong to them.
+
+    Warns
+    -----
+    SuspectLabels
+        If dipoles that the others contradict were set aside.
+    """
+    levels = [data] if isinstance(data, Dataset) else data
+    model = _with_dipoles(like, levels, replace(options or FitOptions(), **keywords))
+    announce(model.dipole_suspects)
+    return model
 
 
 def fit_delta(levels: Sequence[Dataset], options: FitOptions | None = None, **keywords: Any) -> Surface:
@@ -114,7 +171,8 @@ def fit_delta(levels: Sequence[Dataset], options: FitOptions | None = None, **ke
 
     The surface is E = f_1 + d_2 + ... + d_L, where f_1 is fitted to the cheapest level and d_l to the
     difference between levels l and l - 1. That difference is taken from the cheaper level's labels if it has
-    them at all these geometries, and otherwise from the model so far.
+    them at all these geometries, and otherwise from the model so far. The levels that have dipoles make a
+    dipole surface in the same way.
 
     Parameters
     ----------
@@ -180,7 +238,10 @@ def fit_delta(levels: Sequence[Dataset], options: FitOptions | None = None, **ke
         ]
         info = {**correction.info, "summary": summary, "lower_levels": below}
         model = replace(model, levels=[*model.levels, *correction.levels], info=info)
-    return _announced(model)
+    model = _with_any_dipoles(model, levels, options)
+    announce(_set_aside(model))
+    announce(model.dipole_suspects)
+    return model
 
 
 def _examples(data: Dataset, options: FitOptions) -> tuple[Examples, Any]:
@@ -221,14 +282,9 @@ def _difference(level: Dataset, cheaper: Dataset, model: Surface) -> Dataset:
     """The level's labels less the cheaper level's."""
     assert level.energies is not None
     assert cheaper.energies is not None
-
-    def keys(data: Dataset) -> list[bytes]:
-        return [xyz.tobytes() for xyz in np.round(data.xyz, _SAME_GEOMETRY) + 0.0]
-
-    places = {key: row for row, key in enumerate(keys(cheaper))}
-    rows = [places.get(key, -1) for key in keys(level)]
+    rows = shared_rows(level.xyz, cheaper.xyz)
     energies, gradients = model.energies_and_gradients(level.xyz)
-    if min(rows) >= 0:
+    if rows is not None:
         wrong = np.isin(rows, [suspect.index for suspect in model.levels[-1].suspects])
         energies = np.where(wrong, energies, cheaper.energies[rows])
         if cheaper.gradients is not None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.elements import formula
 from mlpes.molecules.units import conversion
 from mlpes.runtime.archive import write_archive
@@ -15,8 +16,10 @@ from mlpes.runtime.errors import FitError, InputError
 from mlpes.runtime.files import FilePath
 from mlpes.runtime.threads import run_blas_chunks, run_chunks
 from mlpes.surface.coverage import Coverage
+from mlpes.surface.dipoles.model import DipoleSurface
 from mlpes.surface.error_model import ErrorModel
-from mlpes.surface.suspects import Suspect
+from mlpes.surface.options import FitOptions
+from mlpes.surface.suspects import Suspect, announce
 from mlpes.surface.theory_level import TheoryLevel
 
 if TYPE_CHECKING:
@@ -52,6 +55,8 @@ class Surface:
         Whether this is only the difference between two levels.
     check_shift : bool
         Whether a classic model's `suspects` are to look for shifted labels too. It is not saved.
+    dipole_surface : DipoleSurface or None
+        What `dipoles` evaluates.
     """
 
     numbers: np.ndarray
@@ -62,6 +67,7 @@ class Surface:
     info: dict[str, Any]
     is_correction: bool = False
     check_shift: bool = True
+    dipole_surface: DipoleSurface | None = None
     fitted: ClassVar[bool] = True
 
     def __repr__(self) -> str:
@@ -70,7 +76,7 @@ class Surface:
     @property
     def charge(self) -> int:
         """The charge that the training data stated, else 0."""
-        return self.info.get("charge", 0)
+        return self.dipole_surface.charge if self.dipole_surface else self.info.get("charge", 0)
 
     @property
     def formula(self) -> str:
@@ -191,10 +197,89 @@ class Surface:
     @property
     def has_dipoles(self) -> bool:
         """Whether the model was trained on dipoles too."""
-        return False
+        return self.dipole_surface is not None
+
+    @property
+    def held_out_dipole_errors(self) -> np.ndarray | None:
+        """(n, 3) in debye: as `held_out_errors`, for the last data set that had dipoles; None without any."""
+        return self.dipole_surface.levels[-1].held_out_errors if self.dipole_surface else None
+
+    @property
+    def dipole_suspects(self) -> list[Suspect]:
+        """The training dipoles that the others contradict, and that were set aside."""
+        levels = self.dipole_surface.levels if self.dipole_surface else ()
+        return [suspect for level in levels for suspect in level.suspects]
+
+    def with_dipoles(self, data: Dataset) -> "Surface":
+        """The same energies, with a dipole surface learned from other data. `fit_dipoles` has more options.
+
+        Parameters
+        ----------
+        data : Dataset
+            Any geometries of this molecule, in its order of atoms, with `dipoles`. Their method may differ
+            from that of the model's energies; energies in `data` are not used.
+
+        Returns
+        -------
+        Surface
+            The new dipoles take the place of any that the model had.
+
+        Raises
+        ------
+        InputError
+            As for `fit_dipoles`.
+        """
+        from mlpes.surface.dipoles.fitting import fit_dipole_surface
+
+        learned = replace(self, dipole_surface=fit_dipole_surface(self, [data], FitOptions()))
+        announce(learned.dipole_suspects)
+        return learned
 
     def dipoles(self, xyz: np.ndarray) -> np.ndarray:
-        raise InputError("this model was trained without dipoles")
+        """The dipole moment of each geometry, from negative to positive charge.
+
+        Parameters
+        ----------
+        xyz : ndarray of shape (n, atoms, 3)
+            In Angstrom.
+
+        Returns
+        -------
+        ndarray of shape (n, 3)
+            In debye, along the axes of `xyz`. An ion's are about the origin of those coordinates.
+
+        Raises
+        ------
+        InputError
+            If the model has no dipoles.
+        """
+        return _finite(self._dipoles.dipoles(self._checked(xyz)))
+
+    def dipole_derivatives(self, xyz: np.ndarray) -> np.ndarray:
+        """The analytic derivatives of each dipole moment: the atomic polar tensors.
+
+        Parameters
+        ----------
+        xyz : ndarray of shape (n, atoms, 3)
+            In Angstrom.
+
+        Returns
+        -------
+        ndarray of shape (n, atoms, 3, 3)
+            In debye per Angstrom. Entry [i, a, j, k] is the change in component k as atom a moves along j.
+
+        Raises
+        ------
+        InputError
+            If the model has no dipoles.
+        """
+        return _finite(self._dipoles.derivatives(self._checked(xyz)))
+
+    @property
+    def _dipoles(self) -> DipoleSurface:
+        if self.dipole_surface is None:
+            raise InputError("this model was trained without dipoles")
+        return self.dipole_surface
 
     def energies(self, xyz: np.ndarray) -> np.ndarray:
         """The energy of each geometry.
@@ -420,14 +505,19 @@ class Surface:
         path : str or path
             The exact name; no ending is added. An existing file is replaced atomically.
         """
-        content = {
-            field.name: getattr(self, field.name) for field in fields(self) if field.name != "check_shift"
-        }
-        write_archive(path, "surface", {**content, "levels": [level.to_content() for level in self.levels]})
+        apart = ("check_shift", "dipole_surface")
+        content = {field.name: getattr(self, field.name) for field in fields(self) if field.name not in apart}
+        content["levels"] = [level.to_content() for level in self.levels]
+        if self.dipole_surface:
+            content["dipole_surface"] = self.dipole_surface.to_content()
+        write_archive(path, "surface", content, version=2 if self.dipole_surface else 1)
 
     @classmethod
     def from_content(cls, content: dict[str, Any]) -> "Surface":
-        return cls(**{**content, "levels": list(map(TheoryLevel.from_content, content["levels"]))})
+        parts: dict[str, Any] = {"levels": list(map(TheoryLevel.from_content, content["levels"]))}
+        if "dipole_surface" in content:
+            parts["dipole_surface"] = DipoleSurface.from_content(content["dipole_surface"])
+        return cls(**content | parts)
 
     def _checked(self, xyz: np.ndarray) -> np.ndarray:
         xyz = np.require(xyz, float, ("C", "W"))

@@ -44,6 +44,11 @@ class FitOptions(Settings):
     check_shift : bool, default True
         If False, labels are not tried beside the next geometry. This is for a sample of a data set that has
         passed `require_unshifted`.
+    learn_dipoles : bool, default True
+        Whether any dipoles in the data are learned. A `correction` learns none.
+    dipole_origin : {"coordinates", "mass", "charge"}, default "coordinates"
+        The point that an ion's dipoles are about: the origin of the coordinates, the centre of mass of the
+        most abundant isotopes, or the centre of nuclear charge.
 
     Raises
     ------
@@ -63,6 +68,8 @@ class FitOptions(Settings):
     correction: bool = False
     check_labels: bool = True
     check_shift: bool = True
+    learn_dipoles: bool = True
+    dipole_origin: Literal["coordinates", "mass", "charge"] = "coordinates"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -70,6 +77,7 @@ class FitOptions(Settings):
         self._require_choice("descriptor", "RE", "ID", "CM")
         self._require_choice("arrangement", "unsorted", "sorted", "permuted")
         self._require_choice("learn", "values", "gradients", "both")
+        self._require_choice("dipole_origin", "coordinates", "mass", "charge")
 
     @property
     def classic(self) -> bool:

@@ -137,3 +137,12 @@ def errors_by_range(errors: np.ndarray, heights: np.ndarray, unit: str | None = 
         {"from": number * width, "to": (number + 1) * width, **error_sizes(errors[ranges == number], unit)}
         for number in sorted(set(ranges.tolist()))
     ]
+
+
+def dipole_error_sizes(errors: np.ndarray) -> dict[str, Any] | None:
+    """The "n", "rmse", "mae" and "largest" of the lengths of errors (n, 3), or None if all are NaN."""
+    lengths = np.linalg.norm(errors[~np.isnan(errors[:, 0])], axis=1)
+    if not len(lengths):
+        return None
+    sizes = error_sizes(lengths)
+    return {"n": len(lengths), **{name: sizes[name] for name in ("rmse", "mae", "largest")}}

@@ -1,17 +1,24 @@
 """Labels that the rest of the data contradicts."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
-Reason = Literal["energy", "gradient", "repeat"]
+Reason = Literal["energy", "gradient", "repeat", "dipole"]
 _MOST_NAMED = 10
+_DEVIATIONS = {
+    "energy": "{:+,.1f} cm-1",
+    "gradient": "{:+,.1f} cm-1, wrong gradient",
+    "repeat": "{:+,.1f} cm-1, a conflicting repeat",
+    "dipole": "dipole off by {:.2g} debye",
+}
 
 
 class SuspectLabels(UserWarning):
-    """Some labels were contradicted by the others; `Surface.suspects` lists them."""
+    """Some labels were contradicted by the others; `Surface.suspects` and `dipole_suspects` list them."""
 
 
 @dataclass(frozen=True)
@@ -23,8 +30,9 @@ class Suspect:
     index : int
         The point's place in the training data of its level, from 0.
     deviation : float
-        How far its energy lies above what the others give, in cm-1.
-    reason : {"energy", "gradient", "repeat"}
+        How far its energy lies above what the others give, in cm-1. For a dipole, the size of its largest
+        component's deviation, in debye.
+    reason : {"energy", "gradient", "repeat", "dipole"}
         Which label the surface through the others contradicts, or that the point repeats a geometry with
         another energy.
     level : int
@@ -47,12 +55,17 @@ def renumbered(suspects: Sequence[Suspect], places: np.ndarray) -> list[Suspect]
     return sorted(moved, key=lambda suspect: suspect.index)
 
 
+def announce(suspects: list[Suspect]) -> None:
+    """Warn the caller of a public function of the labels that it has set aside, if any."""
+    if suspects:
+        warnings.warn(describe_suspects(suspects, set_aside=True), SuspectLabels, stacklevel=3)
+
+
 def describe_suspects(suspects: list[Suspect], set_aside: bool) -> str:
     """One sentence, which counts points from 1 and names the largest deviations."""
-    remarks = {"energy": "", "gradient": ", wrong gradient", "repeat": ", a conflicting repeat"}
     named = sorted(suspects, key=lambda suspect: -abs(suspect.deviation))[:_MOST_NAMED]
     listed = ", ".join(
-        f"{one.index + 1} ({one.deviation:+,.1f} cm-1{remarks[one.reason]}"
+        f"{one.index + 1} ({_DEVIATIONS[one.reason].format(one.deviation)}"
         + f", level {one.level + 1}" * bool(one.level)
         + ")"
         for one in sorted(named, key=lambda suspect: suspect.index)

@@ -13,6 +13,19 @@ from mlpes.krr.validation import shuffled
 from mlpes.surface.guard import Guard
 from mlpes.surface.suspects import Suspect, renumbered
 
+_SAME_GEOMETRY = 6  # decimals, in Angstrom
+
+
+def shared_rows(xyz: np.ndarray, others: np.ndarray) -> list[int] | None:
+    """Where each geometry stands among those of another level, if that has them all."""
+
+    def keys(geometries: np.ndarray) -> list[bytes]:
+        return [one.tobytes() for one in np.round(geometries, _SAME_GEOMETRY) + 0.0]
+
+    places = {key: row for row, key in enumerate(keys(others))}
+    rows = [places.get(key, -1) for key in keys(xyz)]
+    return rows if min(rows) >= 0 else None
+
 
 @dataclass(frozen=True, eq=False)
 class Examples:

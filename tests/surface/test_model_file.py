@@ -46,13 +46,11 @@ def test_a_damaged_file_is_refused_or_harmless(saved, tmp_path, place, cut):
         np.testing.assert_array_equal(loaded.energies(model.reference), model.energies(model.reference))
 
 
-def test_foreign_and_newer_files_are_refused(saved, tmp_path, monkeypatch):
+def test_foreign_and_newer_files_are_refused(tmp_path):
     np.savez(tmp_path / "foreign.npz", R=np.zeros(3))
     with pytest.raises(InputError, match="not an mlpes model"):
         mlpes.load(tmp_path / "foreign.npz")
-    with monkeypatch.context() as future:
-        future.setattr(archive, "FORMAT_VERSION", archive.FORMAT_VERSION + 1)
-        saved[0].save(tmp_path / "newer.npz")
+    archive.write_archive(tmp_path / "newer.npz", "surface", {}, archive.FORMAT_VERSION + 1)
     with pytest.raises(InputError, match="upgrade mlpes"):
         mlpes.load(tmp_path / "newer.npz")
 

@@ -8,9 +8,11 @@ from mlpes.cli.declare import (
     FOLDER,
     INPUT,
     INPUT_OR_FOLDER,
+    OUTPUT,
     Example,
     Keyword,
     ProgramTask,
+    choice,
     listed,
 )
 from mlpes.cli.keywords.common import MODEL_IN, MODEL_OUT, XYZ_FILE, XYZ_UNIT, Y_FILE, Y_KEY, Y_UNIT
@@ -31,6 +33,13 @@ from mlpes.cli.keywords.sampling import FOLDS, METHOD, SUBSETS
 LAYERED_MODEL = "selfcorrect.npz"
 
 _WEIGHTS = Keyword("weightsFile", INPUT, "A positive weight for each point; larger ones are fitted closer.")
+_DIPOLE_ORIGIN = Keyword(
+    "dipoleOrigin",
+    choice("coordinates", "mass", "charge"),
+    "What an ion's dipoles are about: the origin of the coordinates (the default), the centre of mass, or "
+    "that of nuclear charge. A saved model takes them to be as its own were.",
+)
+_DIPOLES_OUT = Keyword("dipoleEstFile", OUTPUT, "Write the dipole of every point: x, y and z in debye.")
 _FITTING = (POINTS, GRADIENTS, MODEL, SYMMETRY, DESCRIPTOR, KERNEL, SEARCH, METHOD, CORRECTION, BASELINES)
 _TRAINING = (
     replace(MODEL_OUT, help=f"{MODEL_OUT.help} Default with selfCorrect: {LAYERED_MODEL}."),
@@ -44,6 +53,8 @@ _TRAINING = (
     SUBSETS,
     FOLDS,
     ESTIMATES,
+    _DIPOLES_OUT,
+    _DIPOLE_ORIGIN,
 )
 
 TASKS = (
@@ -71,6 +82,8 @@ TASKS = (
             POINTS,
             GRADIENTS,
             ESTIMATES,
+            _DIPOLES_OUT,
+            _DIPOLE_ORIGIN,
             CORRECTION,
         ),
         required=("MLmodelIn|selfCorrect", "XYZfile|XfileIn"),

@@ -20,9 +20,17 @@ OUTPUTS = {
     "YuncertaintyFile": "uncertainties",
     "iOutsideOut": "outside",
     "hessianEstFile": "hessians",
+    "dipoleEstFile": "dipoles",
     "selfCorrect": "layers",
 }
-_OF_GEOMETRIES = ("YgradXYZestFile", "YgradXYZestT", "hessianEstFile", "YuncertaintyFile", "iOutsideOut")
+_OF_GEOMETRIES = (
+    "YgradXYZestFile",
+    "YgradXYZestT",
+    "hessianEstFile",
+    "YuncertaintyFile",
+    "iOutsideOut",
+    "dipoleEstFile",
+)
 _HESSIAN_ELEMENTS_AT_ONCE = 1_000_000
 _MOST_CHECKED = 10_000  # Checking the range of a classic model adds half to the time of predicting.
 
@@ -40,9 +48,9 @@ def requested(run: Run, points: InputPoints) -> set[str]:
 def reported(points: InputPoints, classic: bool) -> set[str]:
     """The quantities that the report needs besides values."""
     checked = not classic or len(points) <= _MOST_CHECKED
-    return {
-        name for name, wanted in (("outside", checked), ("gradients", points.gradients is not None)) if wanted
-    }
+    polar = points.molecules is not None and points.molecules.dipoles is not None
+    wanted = {"outside": checked, "gradients": points.gradients is not None, "dipoles": polar}
+    return {name for name in wanted if wanted[name]}
 
 
 def write_estimates(run: Run, points: InputPoints, estimates: Estimates, model: Any) -> None:
@@ -60,7 +68,7 @@ def output_texts(
     data, baseline = points.molecules, points.baseline
     if "hessianEstFile" in run:  # First, since some kernels refuse it.
         yield "hessianEstFile", _hessian_text(model, points)
-    for name in run.given("YestFile", "YuncertaintyFile"):
+    for name in run.given("YestFile", "YuncertaintyFile", "dipoleEstFile"):
         yield name, writing.value_text(estimates[OUTPUTS[name]])
     if "YgradEstFile" in run:  # In the file's order of columns, unless Xcolumns lists them.
         order = slice(None) if run.given("Xcolumns") else np.argsort(points.columns)

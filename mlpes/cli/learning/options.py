@@ -39,6 +39,8 @@ def fit_options(run: Run, points: InputPoints) -> FitOptions:
         "check_labels": run["checkLabels"],
         "seed": run["seed"],
     }
+    if points.molecules is not None and points.molecules.charge and run.get("dipoleOrigin"):
+        shared["dipole_origin"] = run["dipoleOrigin"]
     if points.gradients is not None and shared["learn"] != "values":
         shared["gradient_ridge"] = run["lambdaGradXYZ"]
     if not is_classic(run):

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from mlpes.cli.learning.dipoles import report_dipole_model
 from mlpes.cli.learning.judged import Judged, heights_above_lowest, title
 from mlpes.cli.learning.points import InputPoints
 from mlpes.cli.run import Run
@@ -43,10 +44,12 @@ def report_model(run: Run, model: Any, heading: str = "Model") -> None:
         if layer.get("validation_error") is not None:
             values.append(f"validation error = {layer['validation_error']:.4g}")
         run.say("  " + f"Layer {number}: " * (len(info["layers"]) > 1) + ", ".join(values))
+    if getattr(model, "has_dipoles", False):
+        report_dipole_model(run, model)
 
 
-def report_suspects(run: Run, suspects: list[Suspect], set_aside: bool) -> None:
-    run.results["suspects"] = [suspect.counted_from_one() for suspect in suspects]
+def report_suspects(run: Run, suspects: list[Suspect], set_aside: bool, key: str = "suspects") -> None:
+    run.results[key] = [suspect.counted_from_one() for suspect in suspects]
     if suspects:
         run.note(describe_suspects(suspects, set_aside) + ".")
 

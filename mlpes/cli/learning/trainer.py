@@ -18,6 +18,7 @@ from mlpes.molecules.units import AssumedUnit
 from mlpes.sampling.choosing import sample
 from mlpes.sampling.splits import count_of
 from mlpes.surface.assessment import fit_levels, require_unshifted_levels
+from mlpes.surface.checks import has_dipoles
 from mlpes.surface.suspects import Suspect
 
 _BASELINE_KEYWORDS = tuple(keyword.name for keyword in BASELINES.keywords)
@@ -82,9 +83,13 @@ class Trainer:
             self._shifts_checked = True
         return fit_levels([*cheaper, target], replace(options, check_shift=not self._shifts_checked))
 
-    def suspects(self, model: Any) -> list[Suspect]:
-        """Those of the model that was fitted last, indexed as the files are."""
-        return [replace(one, index=int(self._rows[one.level][one.index])) for one in model.suspects]
+    def in_files(self, suspects: list[Suspect]) -> list[Suspect]:
+        """Suspects of the model that was fitted last, indexed as the files are."""
+        return [replace(one, index=int(self._rows[one.level][one.index])) for one in suspects]
+
+    @property
+    def has_dipoles(self) -> bool:
+        return any(has_dipoles(data) for data in (self.points.molecules, *self.baselines) if data is not None)
 
     def _level_count(self) -> int:
         run, given = self.run, self.run.given(*_BASELINE_KEYWORDS)

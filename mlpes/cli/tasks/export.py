@@ -15,7 +15,8 @@ def export(run: Run) -> None:
     with run.blaming("exportName"):
         check = export_model(surface, run["exportFile"], name)
     symbols = [SYMBOLS[z] for z in surface.numbers]
-    run.say(f"Wrote {name}_energy, {name}_energy_gradient and {name}_check to {run['exportFile']}.")
+    dipole = f", {name}_dipole" * surface.has_dipoles
+    run.say(f"Wrote {name}_energy, {name}_energy_gradient{dipole} and {name}_check to {run['exportFile']}.")
     run.say(f"Atom order {' '.join(symbols)}; Angstrom in, {surface.unit} out; check value {check:.10f}")
     if (noise := rounding_error(surface) * conversion(surface.unit, "cm-1")) > _NOISY:
         run.note(

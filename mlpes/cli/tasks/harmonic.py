@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from mlpes.cli.run import Run
+from mlpes.cli.structure import report_structure
 from mlpes.cli.tasks.on_surface import chosen_masses, file_order
 from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.units import conversion
@@ -53,9 +54,13 @@ def report_frequencies(
     )
     energy, to_unit = surface.energies(xyz[None])[0], conversion("eV", surface.unit)
     order = file_order(data, frame)
+    run.say(f"\nGeometry {frame + 1}: structure")
+    dipole = surface.dipoles(xyz)[0] if surface.has_dipoles else None
     result = {
+        **report_structure(run, data.numbers[order], xyz[order], modes.masses[order], dipole, surface.charge),
         "energy": energy,
         "frequencies": modes.wavenumbers.tolist(),
+        "intensities": None if modes.intensities is None else modes.intensities.tolist(),
         "point_group": modes.point_group.name,
         "symmetries": modes.symmetries,
         "mode_numbers": modes.mode_numbers.tolist(),
@@ -86,10 +91,12 @@ def report_frequencies(
 
 def _report_modes(run: Run, frame: int, modes: "NormalModes", result: dict[str, Any], unit: str) -> None:
     run.say(f"\nGeometry {frame + 1}: harmonic vibrations, point group {result['point_group']}")
+    intensities = modes.intensities
     columns = {
         "mode": range(1, len(modes.wavenumbers) + 1),
         "wavenumber / cm-1": [f"{abs(value):.2f}{'i' * int(value < 0)}" for value in modes.wavenumbers],
         "surface error": map(error_text, modes.surface_errors),
+        **({} if intensities is None else {"intensity / (km/mol)": [f"{one:.3f}" for one in intensities]}),
         "reduced mass / u": [f"{mass:.4f}" for mass in modes.reduced_masses],
         "force constant / (mdyn/A)": [f"{constant:.4f}" for constant in modes.force_constants],
         "species": result["symmetries"],

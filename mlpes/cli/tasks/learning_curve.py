@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +35,7 @@ def learning_curve(run: Run) -> None:
     points = read_points(run, training=True)
     run.say(points.describe())
     trainer = Trainer(run, points)
+    trainer.options = replace(trainer.options, learn_dipoles=False)  # They would not be scored.
     plan = _plan(run, trainer)
     learns_gradients = points.gradients is not None and trainer.options.learn != "values"
     name = ("mlatomf_KREG_en" if trainer.options.classic else "mlpes_auto_en") + "_grad" * learns_gradients

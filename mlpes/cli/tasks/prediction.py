@@ -12,6 +12,7 @@ from mlpes.cli.keywords.surface import LAYERED_MODEL
 from mlpes.cli.learning import estimates as estimating
 from mlpes.cli.learning import subsets
 from mlpes.cli.learning.chooser import Chooser
+from mlpes.cli.learning.dipoles import report_dipole_errors, require_dipoles
 from mlpes.cli.learning.estimates import requested, write_estimates
 from mlpes.cli.learning.points import InputPoints, has_geometries_alone, read_in_parts, read_points
 from mlpes.cli.learning.report import (
@@ -51,17 +52,20 @@ def use_model(run: Run) -> None:
         return
     points = _points_for(run, model, training=False)
     written = requested(run, points)
-    if not (written or points.labelled.any() or len(points) <= _MOST_PRINTED):
+    polar = points.molecules is not None and points.molecules.dipoles is not None
+    if not (written or points.labelled.any() or polar or len(points) <= _MOST_PRINTED):
         raise run.error("", "useMLmodel needs a file for its estimates, such as YestFile=")
     estimates = _predict(run, model, points, written)
+    sets: list[Judged] = [("test", estimates, np.arange(len(points)))]
     if points.labelled.any():
-        report_errors(run, points, [("test", estimates, np.arange(len(points)))])
-    elif not written:
+        report_errors(run, points, sets)
+    elif not written and len(points) <= _MOST_PRINTED:
         run.results["estimates"] = estimates["values"]
         header = f"Estimate ({model.unit})" if points.molecules else "Estimate"
         run.table(
             ["Point", header], [(row, f"{value:.10f}") for row, value in enumerate(estimates["values"], 1)]
         )
+    report_dipole_errors(run, model, points, sets)
 
 
 def judge_saved_model(run: Run) -> None:
@@ -83,6 +87,7 @@ def judge_saved_model(run: Run) -> None:
     subsets.write_index_files(lists)
     sets: list[Judged] = [(name, estimates, indices) for name, indices in rows.items()]
     report_errors(run, points, sets)
+    report_dipole_errors(run, model, points, sets)
 
 
 def _is_cost_model(model: object) -> bool:
@@ -107,6 +112,10 @@ def _points_for(run: Run, model: Any, training: bool) -> InputPoints:
 
 
 def _introduce(run: Run, model: Any, points: InputPoints) -> None:
+    polar = points.molecules is not None and model.has_dipoles
+    require_dipoles(run, polar)
+    if not polar and points.molecules is not None and points.molecules.dipoles is not None:
+        run.note("The data have dipoles, but the model was trained without any.")
     report_model(run, model)
     if model.is_correction and points.baseline is None:
         run.note("The model is a bare correction; deltaLearn with Yb and YestT adds it to a baseline.")

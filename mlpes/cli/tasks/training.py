@@ -9,6 +9,7 @@ from mlpes.cli.keywords.surface import LAYERED_MODEL
 from mlpes.cli.learning import estimates as estimating
 from mlpes.cli.learning import subsets
 from mlpes.cli.learning.descriptor import write_descriptor_files
+from mlpes.cli.learning.dipoles import report_dipole_errors, require_dipoles
 from mlpes.cli.learning.estimates import requested, stem, write_estimates
 from mlpes.cli.learning.options import searches
 from mlpes.cli.learning.points import InputPoints, read_points
@@ -59,6 +60,8 @@ class _Training:
         run.say(points.describe())
         self.trainer = Trainer(run, points)
         self.written = requested(run, points)
+        require_dipoles(run, self.trainer.has_dipoles)
+        self._dipoles_aside: list[int] = []
         self.quantities = self.written | estimating.reported(points, self.trainer.options.classic)
         whole = self.listed is None or points.labelled.all()
         self.label_rows = np.arange(len(points)) if self.listed is None or whole else self.listed
@@ -95,6 +98,7 @@ class _Training:
         write_descriptor_files(run, self.points, trainer.options)
         self._write_side_files(side_files, estimates)
         report_errors(run, self.points, sets)
+        report_dipole_errors(run, model, self.points, sets, self._dipoles_aside)
         if self.model_path:
             run.say(f"Saved the model as {self.model_path}")
 
@@ -102,12 +106,16 @@ class _Training:
         with progress("Training"):
             model = self.trainer.fit(split, cross_validate)
         # KREG looks for suspects only when asked, and may refuse the labels then, so this precedes saving.
-        suspects = self.trainer.suspects(model) if self.trainer.screens else None
+        suspects = self.trainer.in_files(model.suspects) if self.trainer.screens else None
         if self.model_path:
             model.save(self.model_path)
         report_model(self.run, model)
         if suspects is not None:
             report_suspects(self.run, suspects, set_aside=not self.trainer.options.classic)
+        if self.points.molecules is not None and model.has_dipoles:
+            suspects = self.trainer.in_files(model.dipole_suspects)
+            self._dipoles_aside = [one.index for one in suspects if one.level == len(self.trainer.baselines)]
+            report_suspects(self.run, suspects, set_aside=True, key="dipole_suspects")
         return model
 
     def _hold_out(self, splits: list[Split]) -> tuple[Any, Estimates, list[Judged]]:
@@ -182,7 +190,7 @@ class _Training:
         else:
             report_model(run, model, "Model of the last fold")
             if self.trainer.screens:
-                report_suspects(run, self.trainer.suspects(model), not self.trainer.options.classic)
+                report_suspects(run, self.trainer.in_files(model.suspects), not self.trainer.options.classic)
         estimates = scattered(parts, len(points))
         report_outside(run, estimates)
         return model, estimates, [("cross_validation", estimates, pool)]

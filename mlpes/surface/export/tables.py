@@ -7,6 +7,8 @@ import numpy as np
 from mlpes.descriptors.descriptor import Sorting
 from mlpes.descriptors.formula import Formula
 from mlpes.krr.expansion import Expansion
+from mlpes.krr.outputs import OutputExpansion
+from mlpes.surface.dipoles.model import DipoleLevel
 from mlpes.surface.export.routines import BLOCK
 from mlpes.surface.guard import Guard
 from mlpes.surface.model import Surface
@@ -40,6 +42,9 @@ class Tables:
         self._integers, self._reals = _Table(np.int64), _Table(np.float64)
         self.sizes = {"ATOMS": len(surface.numbers), "MOST_SLOTS": 0, "MOST_FEATURES": 0}
         self.sizes["LEVELS"] = self._list(map(self._level, surface.levels))
+        if (dipoles := surface.dipole_surface) is not None:
+            self.sizes["DIPOLE_LEVELS"] = self._list(map(self._charges, dipoles.levels))
+            self.sizes["FIXED_CHARGES"] = self._reals.add(dipoles.fixed_charges)
         self.integers, self.reals = self._integers.joined(), self._reals.joined()
 
     def _record(self, *fields: int) -> int:
@@ -62,6 +67,10 @@ class Tables:
             _ABSENT if level.guard is None else self._guard(level.guard, level.descriptor.formula),
         )
 
+    def _charges(self, level: DipoleLevel) -> int:
+        orders = self._integers.add(level.charges.orders)
+        return self._record(self._formula(level.descriptor.formula), self._sum(level.charges), orders)
+
     def _guard(self, guard: Guard, features: Formula) -> int:
         density, threshold = self._sum(guard.density, tails=True), self._reals.add(guard.threshold)
         return self._record(density, self._formula(guard.blend), threshold, len(features.outputs) - 1)
@@ -77,10 +86,11 @@ class Tables:
         numbers = sorting.own, sorting.couplings, sorting.power, sorting.charges
         return self._record(sets, *map(self._reals.add, numbers))
 
-    def _sum(self, expansion: Expansion, tails: bool = False) -> int:
+    def _sum(self, expansion: Expansion | OutputExpansion, tails: bool = False) -> int:
         metric, shape, table, columns, scales = expansion.term.form
         self._reserve("MOST_FEATURES", columns.shape[1])
-        weights = _in_blocks(expansion.weights[:, None])
+        weights = _in_blocks(expansion.weights.reshape(len(expansion.centres), -1))
+        directions = expansion.directions if isinstance(expansion, Expansion) else None
         return self._record(
             metric,
             shape,
@@ -93,7 +103,7 @@ class Tables:
             len(weights),
             self._reals.add(_in_blocks(expansion.centres)),
             self._reals.add(weights),
-            _ABSENT if expansion.directions is None else self._reals.add(_in_blocks(expansion.directions)),
+            _ABSENT if directions is None else self._reals.add(_in_blocks(directions)),
             tails,
         )
 

@@ -1,6 +1,7 @@
 """The hyperparameters of greatest marginal likelihood, on a subset of the data."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -14,17 +15,25 @@ from mlpes.runtime.threads import blas_for
 from mlpes.surface.tuning.problem import LIKELIHOOD_ROWS, Hyperparameters, Problem
 
 _EVALUATIONS = 45
-_PRIOR_WIDTH = 1.5  # in the logarithm of a shape or scale; it matters only for small sets
-_LOG_RIDGES = (-29.0, 2.0)  # below, the derivatives drown in rounding errors
-_STRETCH = 5.0  # of the ridges' variables, to which the likelihood is far less sensitive
-_SHAPE_STEP = 1e-4
+PRIOR_WIDTH = 1.5  # in the logarithm of a shape or scale; it matters only for small sets
+LOG_RIDGES = (-29.0, 2.0)  # below, the derivatives drown in rounding errors
+STRETCH = 5.0  # of the ridges' variables, to which the likelihood is far less sensitive
+SHAPE_STEP = 1e-4
 
 
 def maximise_likelihood(start: Hyperparameters, problem: Problem, advance: Advance) -> Hyperparameters:
     objective = _Objective(start, problem)
     if not objective.points(start.shapes).targets().any():
         return start
-    bounds = objective.bounds()
+    return objective.unpack(descend(objective, objective.bounds(), advance))
+
+
+def descend(
+    objective: Callable[[np.ndarray], tuple[float, np.ndarray]],
+    bounds: list[tuple[float, ...]],
+    advance: Advance,
+) -> np.ndarray:
+    """The offsets from zero at which an objective, which gives its gradient too, is least."""
 
     def counted(offsets: np.ndarray) -> tuple[float, np.ndarray]:
         advance()
@@ -34,7 +43,18 @@ def maximise_likelihood(start: Hyperparameters, problem: Problem, advance: Advan
     best = minimize(
         counted, np.zeros(len(bounds)), jac=True, method="L-BFGS-B", bounds=bounds, options=options
     )
-    return objective.unpack(best.x)
+    return best.x
+
+
+def feature_bounds(start: Hyperparameters) -> list[tuple[float, ...]]:
+    """On the offsets of the log shapes, the log scales, and one more factor on all scales."""
+    shapes = [(-3.0, 1.5) if kind == "distance" else (-4.0, 4.0) for kind in start.valence.class_kinds]
+    return [*shapes, *[(-6.0, 4.0)] * len(shapes), (-3.0, 4.0)]
+
+
+def growth_bounds(start: Hyperparameters) -> tuple[float, float]:
+    """On its stretched offset. A ridge that does not grow at the start never does."""
+    return -start.growth / STRETCH, 3.0 if start.growth else 0.0
 
 
 class _Objective:
@@ -54,7 +74,7 @@ class _Objective:
 
     def unpack(self, offsets: np.ndarray) -> Hyperparameters:
         start = self.start
-        ridge, slope_ridge, growth = _STRETCH * offsets[-3:]
+        ridge, slope_ridge, growth = STRETCH * offsets[-3:]
         return replace(
             start,
             shapes=start.shapes * np.exp(offsets[: self.count]),
@@ -66,17 +86,14 @@ class _Objective:
 
     def bounds(self) -> list[tuple[float, ...]]:
         start, given = self.start, self.problem.options
-        bounds: list[tuple[float, ...]] = [
-            (-3.0, 1.5) if kind == "distance" else (-4.0, 4.0) for kind in start.valence.class_kinds
-        ]
-        bounds += [(-6.0, 4.0)] * self.count + [(-3.0, 4.0)]
+        bounds = feature_bounds(start)
         for first, idle in (
             (start.log_ridge, self.problem.values_ignored),
             (start.log_slope_ridge, given.gradient_ridge is not None),
         ):
-            free = tuple((end - first) / _STRETCH for end in _LOG_RIDGES)
+            free = tuple((end - first) / STRETCH for end in LOG_RIDGES)
             bounds.append((0.0, 0.0) if idle or given.ridge is not None else free)
-        return [*bounds, (-start.growth / _STRETCH, 3.0 if start.growth else 0.0)]
+        return [*bounds, growth_bounds(start)]
 
     def points(self, shapes: np.ndarray) -> Points:
         descriptor, examples = self.start.valence.descriptor(shapes, self.start.lengths), self.examples
@@ -95,12 +112,12 @@ class _Objective:
         except SingularKernel:
             return 1e3, np.zeros(len(offsets))
         # A feature depends on its own shape alone, so one difference gives all their rates of change.
-        up, down = (self.points(chosen.shapes * math.exp(sign * _SHAPE_STEP)) for sign in (1, -1))
-        by_shapes = through.along(up.x - down.x, up.known_tangents - down.known_tangents) / (2 * _SHAPE_STEP)
+        up, down = (self.points(chosen.shapes * math.exp(sign * SHAPE_STEP)) for sign in (1, -1))
+        by_shapes = through.along(up.x - down.x, up.known_tangents - down.known_tangents) / (2 * SHAPE_STEP)
         by_scales = through.along(points.x, points.known_tangents)
         by_growth = by_ridges @ points.per_row(self.problem.heights[self.rows])
         of_ridges = np.array([by_ridges[: len(points)].sum(), by_ridges[len(points) :].sum(), by_growth])
         per_class = [np.bincount(chosen.valence.classes, part) for part in (by_shapes, by_scales)]
-        gradient = np.concatenate([*per_class, [by_scales.sum()], _STRETCH * of_ridges])
-        pull = np.append(offsets[:-3], np.zeros(3)) / (_PRIOR_WIDTH**2 * points.rows)
+        gradient = np.concatenate([*per_class, [by_scales.sum()], STRETCH * of_ridges])
+        pull = np.append(offsets[:-3], np.zeros(3)) / (PRIOR_WIDTH**2 * points.rows)
         return value + 0.5 * pull @ offsets, gradient + pull

@@ -15,7 +15,7 @@ from mlpes.surface.tuning.problem import Hyperparameters, Problem
 
 # Bars for a label's score over the usual ones. Right labels of public data sets reach about 8, so only
 # beyond that is one certainly wrong. Lower bars choose what tuning does without in the meantime.
-_CERTAIN, _LIKELY, POSSIBLE, ODD = 8.0, 4.0, 3.0, 1.2
+_CERTAIN, LIKELY, POSSIBLE, ODD = 8.0, 4.0, 3.0, 1.2
 _RIFE = 0.003  # share of certainly wrong labels, from which the likely ones are taken for wrong too
 FINE_ROWS, ROUGH_ROWS = 5000, 1000  # screened together; more predict each other better, at a cubic cost
 FEWEST = 12  # points; fewer cannot outvote one
@@ -74,9 +74,7 @@ def screen(chosen: Hyperparameters, problem: Problem, most_rows: int, bar: float
     barred[disputed(problem)] = True
     for part in parts if len(problem.order) >= FEWEST else ():
         points, high = replace(examples, noise=noise)[part].points(chosen.descriptor), problem.very_high[part]
-        verdict = _verdict(
-            estimator, points, np.flatnonzero(barred[part]), bar or _LIKELY, problem.wavenumber
-        )
+        verdict = _verdict(estimator, points, np.flatnonzero(barred[part]), bar or LIKELY, problem.wavenumber)
         found = verdict.residuals
         deviations[part] = found.deviations
         scores[part], ratios[part[verdict.aside]] = found.scores / (verdict.amplitude or 1.0), verdict.ratios
@@ -85,7 +83,7 @@ def screen(chosen: Hyperparameters, problem: Problem, most_rows: int, bar: float
         # A very high point away from all others may well be right: no smooth model foresees a wall.
         isolated = _SURROUNDED**2 * np.quantile(np.delete(found.variances, verdict.aside), 0.99)
         ratios[part[high & (found.variances > isolated)]] = 0.0
-    wrong = np.flatnonzero(ratios > bar if bar else _evidently_wrong(ratios, problem))
+    wrong = np.flatnonzero(ratios > bar if bar else evidently_wrong(ratios, problem))
     reasons: dict[int, Reason] = {
         row: "energy" if of_values[row] > _BY_ENERGY else "gradient" for row in wrong.tolist()
     }
@@ -119,10 +117,10 @@ def disputed(problem: Problem) -> np.ndarray:
     return np.flatnonzero(np.isin(first, contested) & rare)
 
 
-def _evidently_wrong(ratios: np.ndarray, problem: Problem) -> np.ndarray:
+def evidently_wrong(ratios: np.ndarray, problem: Problem) -> np.ndarray:
     leeway = _TOP_LEEWAY * min(1.0, len(problem.order) / _LARGE_SET)
     certain = ratios > _CERTAIN * (1 + leeway * problem.heights**2)
-    return ratios > _LIKELY if certain.sum() >= max(2, _RIFE * len(problem.order)) else certain
+    return ratios > LIKELY if certain.sum() >= max(2, _RIFE * len(problem.order)) else certain
 
 
 def _verdict(
