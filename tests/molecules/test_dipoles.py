@@ -133,6 +133,8 @@ def test_tables(saved, header, row, options, size):
     [
         ("1.8\n1.9\n2.0\n", "line 1: expected three columns"),
         ("1 0 0 1\n2 0 0 1\n3 0 0 1\n", "dipoleKey=2,3,4"),
+        ("1 0 1\n2 0 1\n3 0 1\n", "expected three columns"),
+        ("point mu_x mu_y\n" + "7 0 1\n" * 3, "expected three columns.*found point, mu_x, mu_y"),
         ("0 0 1\n0 0 1\n", "2 dipoles, but .* has 3 points"),
         ("0 0 1\n\n0 0 1\n", "line 2: expected a finite number"),
         ("0 0 1\n0 nan 1\n0 0 1\n", "line 2: expected a finite number"),

@@ -129,12 +129,11 @@ def _archive_dipoles(
     """An array (count, 3), whose unit is in `d_unit` or `dipole_unit`, or is the layout's."""
     if wanted.dipoles is False:
         return None
+    names = set(arrays) - {layout.numbers, layout.xyz}
     vectors = {}
-    for name in (
-        set(arrays) - {layout.numbers, layout.xyz} if wanted.dipoles else (layout.dipoles, PLAIN_NAME)
-    ):
+    for name in names if wanted.dipoles else names & {layout.dipoles, PLAIN_NAME}:
         with suppress(ValueError):  # An array of Python objects is never loaded.
-            if name in arrays and (values := arrays[name]).shape[:1] == (count,) and values.size == 3 * count:
+            if (values := arrays[name]).shape[:1] == (count,) and values.size == 3 * count:
                 vectors[name] = values.astype(float).reshape(count, 3)[:limit]
     # PhysNet needs the array, so sets without dipoles fill it with zeros.
     if wanted.dipole_key is None and layout.dipoles in vectors and vectors[layout.dipoles].any():

@@ -106,7 +106,7 @@ def dipole_columns(table: Table, wanted: ReadRequest, taken: Collection[int] = (
     if wanted.dipoles and wanted.dipole_key is None and not taken:
         # pandas and R write row numbers under an empty heading.
         numeric = [at for at in table.numeric if not table.names or table.names[at]]
-        if len(vectors) == 1 or len(numeric) == 3:
+        if len(vectors) == 1 or (len(numeric) == 3 and not _lacks_a_component(table, numeric)):
             return next(iter(vectors.values()), numeric)
         if not vectors:
             found = ", ".join(table.names) or quoted(table.rows[0])
@@ -115,6 +115,14 @@ def dipole_columns(table: Table, wanted: ReadRequest, taken: Collection[int] = (
             raise InputError(problem, table.path, table.lines[0], remedy=remedy)
     name = dipole_name(wanted, vectors, table.path)
     return None if name is None else vectors[name]
+
+
+def _lacks_a_component(table: Table, columns: list[int]) -> bool:
+    """Whether only some of three columns are named after an axis, or the first one counts the rows."""
+    if table.names:
+        return any(_COMPONENT.fullmatch(split_dipole_unit(table.names[at])[0].lower()) for at in columns)
+    firsts = [table.cells(row)[columns[0]] for row in range(min(len(table.rows), 3))]
+    return firsts in (["0", "1", "2"], ["1", "2", "3"])
 
 
 def table_dipoles(table: Table, columns: list[int]) -> FileDipoles:
