@@ -15,6 +15,7 @@ import numpy as np
 EV = 8065.543937349  # cm-1
 HARTREE = 219474.6313632
 NUMBERS = np.array([8, 1, 1])
+CHARGES = np.array([-0.66, 0.33, 0.33])
 WATER = "O 0 0 0\nH 0 0.8 0.6\nH 0 -0.85 0.55"
 
 
@@ -33,6 +34,13 @@ def water_energy(xyz, refinement=0.0):
         - 3000 * bend * morse.sum(axis=-1)
     )
     return plain + refinement * (600 * morse.sum(axis=-1) - 900 * bend**2 + 500 * morse.prod(axis=-1))
+
+
+def water_dipole(xyz, flux=0.0):
+    """e*Angstrom."""
+    bonds = xyz[..., 1:, :] - xyz[..., :1, :]
+    moved = flux * np.tanh(np.linalg.norm(bonds, axis=-1, keepdims=True) - 0.96)
+    return CHARGES @ xyz + np.sum(moved * bonds, axis=-2)
 
 
 def water_geometries(count, seed=0, spread=0.08):
@@ -60,7 +68,18 @@ class Water:
         return water_energy(atoms.positions, self.refinement) / EV - 2000
 
 
-CALCULATOR = f"{__file__}:Water"
+class PolarWater(Water):
+    """The same with point charges, of which `flux` e per Angstrom moves along a bond as it stretches."""
+
+    def __init__(self, flux=0.0, **others):
+        super().__init__(**others)
+        self.flux = flux
+
+    def get_dipole_moment(self, atoms):
+        return water_dipole(atoms.positions, self.flux)
+
+
+CALCULATOR, POLAR = f"{__file__}:Water", f"{__file__}:PolarWater"
 
 
 def logged(path):

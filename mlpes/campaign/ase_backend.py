@@ -1,4 +1,4 @@
-"""Energies from any ASE calculator. Each worker builds it once and keeps it."""
+"""Energies and dipoles from any ASE calculator. Each worker builds it once and keeps it."""
 
 import functools
 import importlib.util
@@ -17,10 +17,11 @@ import numpy as np
 from mlpes.campaign.imports import imported_files, loaded_files, module_files
 from mlpes.campaign.method import Calculate, Method, file_digest
 from mlpes.molecules.electrons import ElectronicState
-from mlpes.molecules.units import conversion
+from mlpes.molecules.units import conversion, dipole_in_debye
 from mlpes.runtime.errors import InputError
 from mlpes.runtime.files import FilePath
 from mlpes.scheduler.records import Record
+from mlpes.scheduler.work import TaskFailure
 
 # What calculators call the spin among their parameters, and how far that lies above the unpaired electrons.
 _SPIN_PARAMETERS = {"mult": 1, "multiplicity": 1, "uhf": 0}
@@ -89,6 +90,7 @@ def ase_method(
         state=state,
         rebuild=functools.partial(ase_method, name, parameters, files=files, folder=base),
         review=_review,
+        dipole_identity={"dipoles": {}},
     )
 
 
@@ -185,7 +187,7 @@ def _factory(name: str, base: Path) -> Callable[..., Any]:
 
 
 def build(settings: dict[str, Any]) -> Calculate:
-    """The function that computes one energy."""
+    """The function that computes one energy, and if the settings say so its dipole."""
     foreseen = settings.get("modules", ())
     for path in foreseen:
         _forget_bytecode(path)
@@ -205,11 +207,22 @@ def build(settings: dict[str, Any]) -> Calculate:
     def calculate(numbers: np.ndarray, xyz: np.ndarray) -> dict[str, Any]:
         atoms = _atoms(numbers, xyz, *settings.get("state", (0, 0)))
         atoms.calc = calculator
+        # The dipole comes first, so that a calculator without one fails before it has worked.
+        dipole = {"dipole": _dipole(atoms)} if "dipoles" in settings else {}
         energy = atoms.get_potential_energy() * conversion("eV", "hartree")
-        return {"energy": energy, "modules": unforeseen(len(sys.modules))}
+        return {"energy": energy, **dipole, "modules": unforeseen(len(sys.modules))}
 
     unforeseen(len(sys.modules))
     return calculate
+
+
+def _dipole(atoms: Any) -> np.ndarray:
+    from ase.calculators.calculator import PropertyNotImplementedError
+
+    if hasattr(atoms.calc, "get_dipole_moment"):
+        with suppress(PropertyNotImplementedError):
+            return np.asarray(atoms.get_dipole_moment(), float) * dipole_in_debye("e*Angstrom")
+    raise TaskFailure("the calculator gives no dipole; take the dipoles from another method")
 
 
 def _atoms(numbers: np.ndarray, xyz: np.ndarray, charge: int, spin: int) -> Any:

@@ -19,6 +19,8 @@ _PROGRAM_ARGUMENTS = {
     "command": "command",
     "pattern": "pattern",
     "energyUnit": "unit",
+    "dipolePattern": "dipole_pattern",
+    "dipoleUnit": "dipole_unit",
     "reject": "reject",
     "inputName": "input_name",
     "outputName": "output_name",
@@ -50,6 +52,16 @@ def choose_method(given: Mapping[str, Any], folder: FilePath = ".") -> Method:
         )
     _refuse_others(given, {"method", *_PYSCF_ARGUMENTS}, "PySCF; an external program needs a template")
     return pyscf_method(given["method"], **_renamed(given, _PYSCF_ARGUMENTS))
+
+
+def choose_dipole_method(given: Mapping[str, Any], level: str) -> Method:
+    """The method for dipoles at another `level`: by the program in `given` if that can, and else by PySCF."""
+    shared = (
+        given
+        if "dipolePattern" in given
+        else {name: given[name] for name in given if name in _PYSCF_ARGUMENTS}
+    )
+    return choose_method({**shared, "method": level})
 
 
 def _external(given: Mapping[str, Any], folder: FilePath, **state: int | None) -> Method:

@@ -1,8 +1,8 @@
-"""Computing the energies of geometries, each of them once however often the work is stopped and restarted."""
+"""Computing energies and dipoles, each of them once however often the work is stopped and restarted."""
 
 import warnings
 from collections.abc import Iterable, Iterator, Sequence, Sized
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -44,6 +44,10 @@ class Labels:
         The reason for each failure, by the geometry's index from 0.
     computed, reused : int
         How many of the successful calculations ran in this call, and how many were found in the work folder.
+    dipoles : array of shape (n, 3), or None
+        In debye, if they were asked for. An ion's are about the origin of the coordinates.
+    dipole_labels : Labels or None
+        Where another method gave the dipoles: its own energies, times and failures.
     """
 
     energies: np.ndarray
@@ -52,6 +56,8 @@ class Labels:
     failures: dict[int, str]
     computed: int
     reused: int
+    dipoles: np.ndarray | None = None
+    dipole_labels: "Labels | None" = None
 
     @property
     def failed(self) -> int:
@@ -86,7 +92,7 @@ class Calculations:
         variants = {own.state.numbers: own for own in methods}
         self.method = method = methods[0] if len(variants) == 1 else method
         variants.pop(method.state.numbers, None)
-        self._cost_model = cost_model
+        self._cost_model, self._molecules = cost_model, molecules
         self._commands = [
             encode_geometry(*molecule, *(state.numbers if state.numbers in variants else ()))
             for molecule, state in zip(molecules, self.states)
@@ -138,22 +144,36 @@ class Calculations:
                 return labels
             reached = min(total, reached + int(missing))
 
+    def by(self, method: Method) -> "Calculations":
+        """The same geometries, in the same electronic states, by another method."""
+        return Calculations(self._molecules, method, self.work.home, states=self.states)
+
+    def add_dipoles(self, labels: Labels, engine: Engine) -> Labels:
+        """Another method's `labels` of these geometries, with this one's dipole beside each energy."""
+        wanted = labels.good.tolist()
+        own = self._stored(wanted, engine.run(self.batch(wanted)))
+        return replace(labels, dipoles=own.dipoles, dipole_labels=own)
+
     def labels(self, reached: int | None = None, ran: Iterable[str] = ()) -> Labels:
         """What is stored for the first `reached` geometries. Tasks named in `ran` count as computed."""
-        names = self._names[:reached]
-        records = self.batch(range(len(names))).finished()
-        columns = np.full((3, len(self._names)), np.nan)
+        return self._stored(range(len(self._names))[:reached], ran)
+
+    def _stored(self, indices: Sequence[int], ran: Iterable[str]) -> Labels:
+        records = self.batch(indices).finished()
+        columns, dipoles = np.full((3, len(self._names)), np.nan), np.full((len(self._names), 3), np.nan)
         failures = {}
-        for index, name in enumerate(names):
-            if name in records and "failure" in records[name]:
-                failures[index] = records[name]["failure"]
-            elif name in records:
-                columns[:, index] = [records[name][field] for field in ("energy", "seconds", "cpu_seconds")]
+        for index in indices:
+            record = records.get(self._names[index], {})
+            if "failure" in record:
+                failures[index] = record["failure"]
+            elif record:
+                columns[:, index] = [record[field] for field in ("energy", "seconds", "cpu_seconds")]
+                dipoles[index] = record.get("dipole", np.nan)
         computed = sum("energy" in records.get(name, ()) for name in ran)
         energies, seconds, cpu_seconds = columns
-        return Labels(
-            energies, seconds, cpu_seconds, failures, computed, int(np.isfinite(energies).sum()) - computed
-        )
+        reused = int(np.isfinite(energies).sum()) - computed
+        labels = Labels(energies, seconds, cpu_seconds, failures, computed, reused)
+        return replace(labels, dipoles=dipoles) if self.method.computes_dipoles else labels
 
     def retry_failed(self) -> None:
         """Let the calculations that failed run again."""
@@ -197,12 +217,13 @@ def label(
     method: str | Method,
     work_dir: FilePath,
     *,
+    dipoles: bool | str | Method = False,
     engine: Engine | None = None,
     count: int | None = None,
     cost_model: "CostModel | None" = None,
     retry_failed: bool = False,
 ) -> Labels:
-    """Compute the energies of geometries, each of them once however often the call is repeated.
+    """Compute the energies of geometries, and if asked their dipoles, each of them only once.
 
     Parameters
     ----------
@@ -214,6 +235,9 @@ def label(
         `program_method` make others.
     work_dir : path
         The folder that keeps the results, so that only the missing ones are computed.
+    dipoles : bool, str or Method, default False
+        True takes relaxed dipoles from `method` too. Another method, usually a cheaper one, computes them for
+        the geometries that have an energy.
     engine : Local or Slurm, optional
         Where the work runs. The default is `Local()`, all cores of this machine.
     count : int, optional
@@ -226,20 +250,42 @@ def label(
     Returns
     -------
     Labels
-        The energies in hartree, and the reason for each calculation that failed.
+        The energies in hartree, any dipoles in debye, and the reason for each calculation that failed.
 
     Raises
     ------
     InputError
-        If the method does not suit a molecule, or was given another charge or spin than the geometry has.
+        If the method does not suit a molecule, was given another charge or spin than the geometry has, or is
+        a program without a pattern for the dipoles that are asked of it.
     Unfinished
         If work is left at the end of a time limit. The same call carries on with it.
     """
     method = pyscf_method(method) if isinstance(method, str) else method
+    method, dipole_method = share_work(method, pyscf_method(dipoles) if isinstance(dipoles, str) else dipoles)
     calculations = Calculations(geometries, method, work_dir, cost_model)
-    if retry_failed:
+    for_dipoles = calculations.by(dipole_method) if dipole_method else None
+    return compute_labels(calculations, for_dipoles, engine or Local(), count, retry_failed)
+
+
+def share_work(method: Method, dipoles: bool | Method) -> tuple[Method, Method | None]:
+    """The method to run for the energies, and a second one if the first is not to give the dipoles."""
+    if isinstance(dipoles, Method) and dipoles.key != method.key:
+        return method, dipoles.with_dipoles()
+    return method.with_dipoles() if dipoles else method, None
+
+
+def compute_labels(
+    energies: Calculations,
+    dipoles: Calculations | None,
+    engine: Engine,
+    count: int | None,
+    retry_failed: bool,
+) -> Labels:
+    """Run the calculations of `energies`, and then those of `dipoles` wherever the first succeeded."""
+    for calculations in filter(None, (energies, dipoles)) if retry_failed else ():
         calculations.retry_failed()
-    return calculations.run(engine or Local(), count)
+    labels = energies.run(engine, count)
+    return labels if dipoles is None else dipoles.add_dipoles(labels, engine)
 
 
 def core_time(hours: float) -> str:

@@ -1,4 +1,4 @@
-"""A way to compute energies, and what every back end has in common."""
+"""A way to compute energies and dipoles, and what every back end has in common."""
 
 import functools
 import hashlib
@@ -8,20 +8,21 @@ import os
 import pkgutil
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mlpes.molecules.electrons import ElectronicState, check_electrons
-from mlpes.runtime.errors import MlpesError
+from mlpes.runtime.errors import InputError, MlpesError
 from mlpes.scheduler.records import Record, digest
 from mlpes.scheduler.work import TASK_MEMORY, Interruption, Performer, TaskFailure
 
 DECIMALS = 10  # Of an Angstrom. Geometries that agree this far are one calculation.
 
-# From atomic numbers and coordinates to the "energy" in hartree, and whatever else its record is to keep.
+# From atomic numbers and coordinates to the "energy" in hartree, the "dipole" in debye if the settings have
+# "dipoles", and whatever else its record is to keep.
 Calculate = Callable[[np.ndarray, np.ndarray], dict[str, Any]]
 
 
@@ -37,6 +38,8 @@ class Method:
     `state` is the charge and spin as far as they were given, and `rebuild(charge=, spin=)` makes the same
     method for others. `check_element` refuses an atomic number that the method cannot treat. `review`
     returns a stored record if it still holds, perhaps with more in it, and else None.
+
+    `dipole_identity` is what `with_dipoles` puts into the identity, or None if the method has no dipoles.
     """
 
     title: str
@@ -50,6 +53,7 @@ class Method:
     rebuild: Callable[..., "Method"] | None = field(default=None, compare=False, repr=False)
     check_element: Callable[[int], object] | None = field(default=None, compare=False, repr=False)
     review: Callable[[Record], Record | None] | None = field(default=None, compare=False, repr=False)
+    dipole_identity: dict[str, Any] | None = None
 
     @property
     def key(self) -> str:
@@ -57,6 +61,19 @@ class Method:
         return (
             f"{re.sub(r'[^a-z0-9]+', '-', self.title.lower()).strip('-')[:40]}-{digest(self.identity)[:16]}"
         )
+
+    @property
+    def computes_dipoles(self) -> bool:
+        return "dipoles" in self.identity
+
+    def with_dipoles(self) -> "Method":
+        """This method, computing a dipole with each energy. Its results are kept apart from bare energies."""
+        if self.dipole_identity is None:
+            problem = f"{self.title} gives no dipoles; a program needs a dipolePattern and its dipoleUnit"
+            raise InputError(problem)
+        bare = self.rebuild
+        rebuild = None if bare is None else lambda **state: bare(**state).with_dipoles()
+        return replace(self, identity=self.identity | self.dipole_identity, rebuild=rebuild)
 
     def in_state(self, stated: ElectronicState) -> "Method":
         """This method with the charge and spin that a geometry has `stated`. A contradiction is refused."""
@@ -126,6 +143,14 @@ def build_performer(settings: dict[str, Any]) -> Performer:
             raise TaskFailure(" ".join(f"{type(error).__name__}: {error}".split())[:300]) from error
         if not math.isfinite(energy):
             raise TaskFailure(f"the energy is {energy}")
+        if "dipole" in result:
+            result["dipole"] = _checked_dipole(result["dipole"])
         return {**result, "energy": energy, "unit": "hartree", "method": variants[state]["identity"]}
 
     return perform
+
+
+def _checked_dipole(dipole: np.ndarray) -> list[float]:
+    if dipole.shape != (3,) or not np.isfinite(dipole).all():
+        raise TaskFailure(f"the dipole is {dipole.tolist()}, not three finite numbers")
+    return dipole.tolist()

@@ -1,4 +1,4 @@
-"""Energies from any external program, through an input template, a command and a pattern for the energy."""
+"""Energies and dipoles from any external program, through an input template, a command and patterns."""
 
 import functools
 import os
@@ -18,7 +18,7 @@ from mlpes.campaign.programs import KNOWN_PROGRAMS
 from mlpes.molecules.electrons import ElectronicState
 from mlpes.molecules.elements import SYMBOLS, formula
 from mlpes.molecules.text import quoted, read_lines, to_number
-from mlpes.molecules.units import conversion, energy_unit
+from mlpes.molecules.units import conversion, dipole_in_debye, energy_unit, standard_dipole_unit
 from mlpes.runtime.errors import InputError
 from mlpes.runtime.files import FilePath
 from mlpes.scheduler.records import Record
@@ -27,6 +27,11 @@ from mlpes.scheduler.work import TaskFailure, last_lines
 
 _PRINTED = "printed.out"
 _NUMBER_AFTER = re.compile(r"[\s:=]*([-+]?[\d.]+(?:[eEdD][-+]?\d+)?|\S+)")
+# Components may be named, as in "X= 0.1  Y= 0.2  Z= 0.3", or stand in brackets.
+_COMPONENTS_AFTER = re.compile(
+    r"(?:[\s:=,(\[]*(?:[xyzXYZ]\s*[:=]\s*)?([-+]?[\d.]+(?:[eEdD][-+]?\d+)?)(?![\d.]))" * 3
+)
+_DIPOLE_LINE = re.compile(r"^\{dipoles\}(.*\n)", re.MULTILINE)
 _WORD = re.compile(r"""(?:[^\s'"<>|;&()]|'[^']*'|"[^"]*")+""")
 _PIPE = re.compile(r"(?<!\|)\|(?!\|)")
 _SCRIPT_SUFFIXES = (".py", ".sh", ".pl", ".jl", ".awk", ".r")
@@ -49,6 +54,8 @@ def program_method(
     pattern: str,
     *,
     unit: str = "hartree",
+    dipole_pattern: str | None = None,
+    dipole_unit: str | None = None,
     reject: str | Sequence[str] | None = None,
     input_name: str | None = None,
     output_name: str | None = None,
@@ -66,13 +73,19 @@ def program_method(
     template : path
         The program's input, with {geometry} and optionally {atoms}, {charge}, {spin}, {multiplicity} and
         the `fields`. It also takes {threads}, {memory} (MB in all), and for each thread {maxcore} (MB) and
-        {megawords}.
+        {megawords}. A line that starts with {dipoles} is kept only where dipoles are computed.
     command : str
         A shell line, run in a folder of the calculation's own. It takes {input}, {threads} and the memories.
     pattern : str
         A regular expression. The energy is its last match's group, or without a group the number after it.
     unit : str, default "hartree"
         The unit of that energy.
+    dipole_pattern : str, optional
+        A regular expression for `label(dipoles=True)`. The dipole is its last match's three groups, or
+        without groups the three numbers after it. The program must neither turn the molecule, nor take an
+        ion's dipole about another origin than that of the coordinates.
+    dipole_unit : {"debye", "e*bohr", "e*Angstrom"}, optional
+        The unit of that dipole, which `dipole_pattern` needs.
     reject : str or sequence of str, optional
         Regular expressions. Output that matches one is a failure.
     input_name : str, optional
@@ -98,10 +111,12 @@ def program_method(
     Raises
     ------
     InputError
-        If a pattern is invalid, or the template has no place for the geometry, a charge or a spin.
+        If a pattern is invalid or lacks its unit, or the template has no place for the geometry, a charge or
+        a spin.
     """
     base, state = Path(folder).resolve(), ElectronicState(charge, spin)
-    text = _fill("\n".join(read_lines(base / template)) + "\n", fields or {})
+    whole = _fill("\n".join(read_lines(base / template)) + "\n", fields or {})
+    text = _DIPOLE_LINE.sub("", whole)
     _check_places(text, state, template)
     _check_patterns(pattern, reject)
     runnable, scripts = _anchored(command, base)
@@ -129,6 +144,7 @@ def program_method(
         identity["pipefail"] = True
     names = {"input_name": input_name, "output_name": output_name, "files": files, "folder": base}
     others = {"unit": unit, "reject": reject, "memory": memory, "fields": fields, **names}
+    others |= {"dipole_pattern": dipole_pattern, "dipole_unit": dipole_unit}
     return Method(
         Path(template).stem,
         f"{__name__}:build",
@@ -139,7 +155,23 @@ def program_method(
         state=state,
         rebuild=functools.partial(program_method, template, command, pattern, **others),  # type: ignore[arg-type]
         review=_review,
+        dipole_identity=_dipole_identity(whole, dipole_pattern, dipole_unit),
     )
+
+
+def _dipole_identity(template: str, pattern: str | None, unit: str | None) -> dict[str, Any] | None:
+    if pattern is None and unit is None:
+        return None
+    if pattern is None:
+        raise InputError("dipoleUnit needs a dipolePattern, which finds the dipole", setting="dipoleUnit")
+    if unit is None:
+        problem = "dipolePattern needs the dipoleUnit in which the program prints: debye, au or eAngstrom"
+        raise InputError(problem, setting="dipolePattern")
+    if (groups := _compiled(pattern).groups) not in (0, 3):
+        problem = f"the dipole's pattern has {groups} groups; it may have three, round x, y and z, or none"
+        raise InputError(problem, setting="dipolePattern")
+    reading = {"pattern": pattern, "unit": standard_dipole_unit(unit)}
+    return {"template": _DIPOLE_LINE.sub(r"\1", template), "dipoles": reading}
 
 
 def _check_places(text: str, state: ElectronicState, template: FilePath) -> None:
@@ -158,13 +190,17 @@ def _listed(reject: str | Sequence[str] | None) -> list[str]:
     ]
 
 
-def _check_patterns(pattern: str, reject: str | Sequence[str] | None) -> None:
+def _compiled(expression: str) -> re.Pattern[str]:
     try:
-        groups = re.compile(pattern).groups
-        for expression in _listed(reject):
-            re.compile(expression)
+        return re.compile(expression)
     except re.error as error:
         raise InputError(f"{error.pattern!r} is not a regular expression: {error}") from error
+
+
+def _check_patterns(pattern: str, reject: str | Sequence[str] | None) -> None:
+    groups = _compiled(pattern).groups
+    for expression in _listed(reject):
+        _compiled(expression)
     if groups > 1:
         raise InputError(f"the pattern has {groups} groups; it may have one, round the energy")
 
@@ -202,7 +238,7 @@ def _review(record: Record) -> Record | None:
 
 
 def build(settings: dict[str, Any]) -> Calculate:
-    """The function that computes one energy."""
+    """The function that computes one energy, and if the settings say so its dipole."""
     return functools.partial(_calculate, settings)
 
 
@@ -219,6 +255,8 @@ def _calculate(settings: dict[str, Any], numbers: np.ndarray, xyz: np.ndarray) -
             f"{formula(numbers)} cannot have an energy of {energy:,.1f} hartree; "
             "the calculation blew up, or the pattern or energyUnit is wrong"
         )
+    if "dipoles" in settings:
+        return {"energy": energy, "dipole": read_dipole(output, **settings["dipoles"])}
     return {"energy": energy}
 
 
@@ -270,3 +308,17 @@ def read_energy(output: str, pattern: str, reject: str | Sequence[str] | None = 
     if energy is None:
         raise TaskFailure(f"expected an energy at the pattern, found {quoted(text)}")
     return energy
+
+
+def read_dipole(output: str, pattern: str, unit: str) -> np.ndarray:
+    """The dipole in a program's output, in debye; see `program_method`."""
+    matches = list(re.finditer(pattern, output, re.MULTILINE))
+    if not matches:
+        raise TaskFailure(f"nothing matches the dipole's pattern; the output ends: {last_lines(output)}")
+    last = matches[-1]
+    found = last if last.re.groups else _COMPONENTS_AFTER.match(output, last.end())
+    components = [to_number(text or "") for text in found.groups()] if found else [None]
+    if None in components:
+        text = last[0] if last.re.groups else output[last.end() :].lstrip().partition("\n")[0]
+        raise TaskFailure(f"expected the dipole's x, y and z at its pattern, found {quoted(text)}")
+    return np.array(components) * dipole_in_debye(unit)

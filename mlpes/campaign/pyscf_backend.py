@@ -1,4 +1,4 @@
-"""Energies from PySCF: Hartree-Fock, DFT, MP2, CCSD and CCSD(T), converged to better than 0.01 cm-1."""
+"""Energies and dipoles from PySCF: HF, DFT, MP2, CCSD and CCSD(T), converged to better than 0.01 cm-1."""
 
 import functools
 import importlib.util
@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from mlpes.campaign.method import Calculate, Method, decode_geometry, task_memory
+from mlpes.campaign.pyscf_correlation import CORRELATED, correlate
+from mlpes.campaign.pyscf_dipoles import FIELD_STRENGTH, relaxed_dipole
 from mlpes.campaign.pyscf_names import free_atom, functional, is_relativistic
 from mlpes.molecules.electrons import ElectronicState
 from mlpes.runtime.errors import InputError
 from mlpes.scheduler.records import Record
 from mlpes.scheduler.work import TaskFailure
 
-_CORRELATED = ("MP2", "CCSD", "CCSD(T)")
 # 0.01 cm-1 is 4.6e-8 hartree. Correlation energies are linear in the error of the orbitals and amplitudes.
 _THRESHOLDS: dict[str, Any] = {
     "scf": 1e-10,
@@ -51,7 +52,8 @@ def pyscf_method(
     """The method of PySCF at a level of theory.
 
     An open shell gets an unrestricted reference that is internally stable. A basis brings its core potential,
-    or the spin-free X2C Hamiltonian if it is made for a relativistic one.
+    or the spin-free X2C Hamiltonian if it is made for a relativistic one. Dipoles are relaxed: analytic
+    for HF and DFT, and otherwise by finite field.
 
     Parameters
     ----------
@@ -84,10 +86,10 @@ def pyscf_method(
         "basis": basis.lower(),
         "charge": charge or 0,
         "spin": spin or 0,
-        "frozen_core": frozen_core and theory in _CORRELATED,
+        "frozen_core": frozen_core and theory in CORRELATED,
         "thresholds": _THRESHOLDS,
     }
-    if theory not in ("HF", *_CORRELATED) and (meant := functional(theory)) != {"xc": theory}:
+    if theory not in ("HF", *CORRELATED) and (meant := functional(theory)) != {"xc": theory}:
         identity["functional"] = meant
     if is_relativistic(basis):
         identity["hamiltonian"] = "sfX2C-1e"
@@ -103,6 +105,7 @@ def pyscf_method(
         rebuild=functools.partial(pyscf_method, level, frozen_core=frozen_core, memory=memory),
         check_element=functools.partial(free_atom, basis=basis.lower()),
         review=_review,
+        dipole_identity={"dipoles": {"field": FIELD_STRENGTH} if theory in CORRELATED else {}},
     )
 
 
@@ -118,7 +121,7 @@ def _review(record: Record) -> Record | None:
 
 
 def build(settings: dict[str, Any]) -> Calculate:
-    """The function that computes one energy."""
+    """The function that computes one energy, and if the settings say so its dipole."""
     _choose_blas_kernels()
     os.environ.setdefault("PYSCF_TMPDIR", os.getcwd())
     from pyscf import cc, dft, mp  # noqa: F401  (imported now, so that no calculation's time includes it)
@@ -126,7 +129,11 @@ def build(settings: dict[str, Any]) -> Calculate:
     def calculate(numbers: np.ndarray, xyz: np.ndarray) -> dict[str, Any]:
         molecule = _molecule(settings, numbers, xyz).set(max_memory=_MEMORY_SHARE * task_memory())
         field = _mean_field(settings, molecule, numbers)
-        return {"energy": _total_energy(settings, field), "orbitals": int(molecule.nao)}
+        correlation = correlate(settings, field)
+        result = {"energy": field.e_tot + correlation.energy, "orbitals": int(molecule.nao)}
+        if "dipoles" in settings:
+            result["dipole"] = relaxed_dipole(settings, correlation)
+        return result
 
     return calculate
 
@@ -174,7 +181,7 @@ def _mean_field(settings: dict[str, Any], molecule: Any, numbers: np.ndarray) ->
     scf.hf.remove_overlap_zero_eigenvalue = False
     if (overlap := _smallest_overlap(molecule)) < _SMALLEST_OVERLAP:
         raise TaskFailure(f"the basis is linearly dependent here (an overlap eigenvalue of {overlap:.1e})")
-    if settings["theory"] in ("HF", *_CORRELATED):
+    if settings["theory"] in ("HF", *CORRELATED):
         field = scf.UHF(molecule) if molecule.spin else scf.RHF(molecule)
     else:
         field = (dft.UKS if molecule.spin else dft.RKS)(molecule)
@@ -218,24 +225,3 @@ def _stabilise(field: Any) -> None:
         if abs(field.e_tot - before) < _FLAT:
             return
     raise TaskFailure("the SCF found no stable solution")
-
-
-def _total_energy(settings: dict[str, Any], field: Any) -> float:
-    from pyscf import cc, mp
-    from pyscf.data.elements import chemcore
-
-    theory = settings["theory"]
-    frozen = chemcore(field.mol) if settings["frozen_core"] else 0
-    electrons = field.mol.nelectron - 2 * frozen
-    if theory not in _CORRELATED or electrons < 2:
-        return field.e_tot
-    if theory == "MP2":
-        return field.e_tot + mp.MP2(field, frozen=frozen).kernel(with_t2=False)[0]
-    cluster = cc.CCSD(field, frozen=frozen)
-    cluster.set(conv_tol=_THRESHOLDS["cc"], conv_tol_normt=_THRESHOLDS["amplitudes"], max_cycle=100)
-    cluster.set(diis_space=10, async_io=False)
-    integrals = cluster.ao2mo()
-    cluster.kernel(eris=integrals)
-    if not cluster.converged:
-        raise TaskFailure("the CCSD amplitudes did not converge")
-    return cluster.e_tot + (cluster.ccsd_t(eris=integrals) if theory == "CCSD(T)" and electrons > 2 else 0)

@@ -178,6 +178,7 @@ def files(page, fixture):
         atoms.write("ethanol.xyz", append=True)
     data = page.python("mlpes.read(", mlpes=mlpes)["data"]
     assert data.unit == "kcal/mol" and data.gradients == pytest.approx(written.gradients, abs=1e-7)
+    assert page.python("dipole_key=")["data"].dipoles[0] == pytest.approx([0, 0, -2.1645], abs=1e-4)
     assert page.take("text", "permutations of").strip() in "\n".join(fixture("surface").info["summary"])
     Path("h2s.dat").write_text(page.take("text", "V (cm-1)"))
     grid = mlpes.read("h2s.dat", atoms="H-S-H")
@@ -271,6 +272,12 @@ def labels(page, fixture):
     Path("bin/psi4").chmod(0o755)
     fixture("monkeypatch").setenv("PATH", str(Path("bin").resolve()), prepend=os.pathsep)
     assert energies_by(page.take("yaml", "template:")).tolist() == [-76.25, -76.25]
+
+    pytest.importorskip("pyscf")
+    page.run("dipoles XYZfileOut")
+    page.run("dipoleMethod")
+    mp2, hf = mlpes.read("mp2.xyz").dipoles, mlpes.read("water.xyz", dipole_file="dipoles.dat").dipoles
+    assert mp2 == pytest.approx(hf, abs=0.3) and 2 < np.linalg.norm(mp2) < 3
 
 
 @walk

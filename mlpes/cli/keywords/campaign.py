@@ -19,7 +19,7 @@ from mlpes.cli.declare import (
     choice,
     listed,
 )
-from mlpes.cli.keywords.common import ENERGY_UNIT, XYZ_FILE, XYZ_UNIT
+from mlpes.cli.keywords.common import DIPOLE_UNIT, ENERGY_UNIT, XYZ_FILE, XYZ_UNIT
 from mlpes.cli.keywords.cost import MEMORY, MEMORY_PER_TASK, THREADS_PER_TASK, TIME
 
 METHOD = Group(
@@ -51,6 +51,26 @@ METHOD = Group(
         Keyword("inputName", TEXT, "The name that the program needs for its input file."),
         Keyword("outputName", TEXT, "The file that holds the energy, if the program does not print it."),
         Keyword("files", listed(INPUT), "Files to copy beside each input, or those that a calculator reads."),
+    ),
+)
+DIPOLES = Group(
+    "Computing dipoles",
+    (
+        Keyword("dipoles", FLAG, "Compute relaxed dipoles too. The keywords below imply it."),
+        Keyword(
+            "dipoleMethod",
+            TEXT,
+            "A cheaper THEORY/BASIS for the dipoles: by the program if it has a dipolePattern, else PySCF.",
+        ),
+        Keyword(
+            "dipolePattern",
+            TEXT,
+            "A regular expression: the text before a program's dipole, or with groups round x, y and z.",
+        ),
+        Keyword("dipoleUnit", DIPOLE_UNIT, "The unit in which the program prints the dipole."),
+        Keyword(
+            "dipoleFileOut", OUTPUT, "Dipoles in debye, a line for each geometry; nan where there is none."
+        ),
     ),
 )
 RETRY = Keyword("retryFailed", FLAG, "Try again what failed in an earlier run.")
@@ -118,7 +138,7 @@ TASKS = (
     ),
     ProgramTask(
         "label",
-        "Compute the energies of geometries with PySCF, an ASE calculator or an external program.",
+        "Compute energies and dipoles with PySCF, an ASE calculator or an external program.",
         "labelling:label",
         (
             XYZ_FILE,
@@ -129,7 +149,7 @@ TASKS = (
             Keyword(
                 "XYZfileOut",
                 OUTPUT,
-                "The geometries that succeeded, with energy (in eV), energy_hartree and seconds.",
+                "The geometries that succeeded, with energy (in eV), energy_hartree, any dipole and seconds.",
             ),
             Keyword(
                 "Npoints", COUNT, "Compute only the first N, and replace each failure by the next geometry."
@@ -141,6 +161,7 @@ TASKS = (
                 "checkLabels", FLAG, "Fit a surface, and report the labels that their neighbours contradict."
             ),
             METHOD,
+            DIPOLES,
             RUNNING,
             CONTROL,
         ),

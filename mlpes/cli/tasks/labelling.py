@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from mlpes.campaign.choice import METHOD_NAMES, choose_method
-from mlpes.campaign.labelling import Calculations, Labels, core_time
+from mlpes.campaign.choice import METHOD_NAMES, choose_dipole_method, choose_method
+from mlpes.campaign.labelling import Calculations, Labels, compute_labels, core_time, share_work
 from mlpes.campaign.method import Method
 from mlpes.cli.geometries import file_layout
 from mlpes.cli.run import Run
@@ -15,18 +15,31 @@ from mlpes.molecules.dataset import Dataset
 from mlpes.molecules.electrons import ElectronicState, state_in_file, states_in_file
 from mlpes.molecules.elements import formula
 from mlpes.molecules.reading import read_geometries
-from mlpes.molecules.writing import energy_fields, write_text, write_values, write_xyz, xyz_text
+from mlpes.molecules.writing import (
+    dipole_fields,
+    energy_fields,
+    write_dipoles,
+    write_text,
+    write_values,
+    write_xyz,
+    xyz_text,
+)
 from mlpes.runtime.errors import FitError, InputError
 
 
-def _method(run: Run, states: Iterable[ElectronicState]) -> Method:
-    """The method that the keywords give, which must not contradict the `states` in the geometry file."""
+def _method_settings(run: Run) -> dict[str, Any]:
     given = {name: run[name] for name in METHOD_NAMES if name in run}
     if "parameters" in given:
         from mlpes.campaign.yamlfile import inline_mapping
 
         with run.blaming("parameters"):
             given["parameters"] = inline_mapping(given["parameters"])
+    return given
+
+
+def _method(run: Run, states: Iterable[ElectronicState]) -> Method:
+    """The method that the keywords give, which must not contradict the `states` in the geometry file."""
+    given = _method_settings(run)
     try:
         method = choose_method(given)
         for state in dict.fromkeys(states):
@@ -109,11 +122,26 @@ def _cost_model(run: Run) -> Any:
     return model
 
 
-def label(run: Run) -> None:
-    """Compute the energies that the work folder lacks, and write them all."""
-    geometries = _geometries(run)
+def _calculations(run: Run, geometries: Any) -> tuple[Calculations, Calculations | None]:
+    """Those of the energies, and those of the dipoles if another method gives them."""
     states = states_in_file(run["XYZfile"], geometries)
-    method, engine = _method(run, states), chosen_engine(run)
+    method, dipole_method = _method(run, states), None
+    if asking := [
+        name for name in ("dipoleMethod", "dipolePattern", "dipoles", "dipoleFileOut") if name in run
+    ]:
+        with run.blaming(asking[0]):
+            level = run["dipoleMethod"]
+            source = True if level is None else choose_dipole_method(_method_settings(run), level)
+            method, dipole_method = share_work(method, source)
+    calculations = Calculations(geometries, method, run["workDir"], _cost_model(run), states)
+    with run.blaming("dipoleMethod"):
+        return calculations, calculations.by(dipole_method) if dipole_method else None
+
+
+def label(run: Run) -> None:
+    """Compute the labels that the work folder lacks, and write them all."""
+    geometries = _geometries(run)
+    (calculations, for_dipoles), engine = _calculations(run, geometries), chosen_engine(run)
     if run["checkLabels"] and not isinstance(geometries, Dataset):
         raise run.error(
             "checkLabels", "checkLabels needs geometries of one molecule, with the atoms in one order"
@@ -121,20 +149,26 @@ def label(run: Run) -> None:
     count = run["Npoints"]
     if count and count > len(geometries):
         raise run.error("Npoints", f"Npoints={count}, but the file has only {len(geometries):,} geometries")
-    calculations = Calculations(geometries, method, run["workDir"], _cost_model(run), states)
     batch = calculations.batch(range(count or len(geometries)))
     if only_looks(run, batch, engine):
         if run["dryRun"] and (seconds := calculations.predicted_seconds(count)):
             run.say(f"Predicted cost: {core_time(seconds * engine.threads / 3600)}")
+        if for_dipoles and not run["cancel"]:
+            left = run.results["dipoles_pending"] = len(
+                for_dipoles.batch(range(count or len(geometries))).pending()
+            )
+            run.say(f"Dipoles by {for_dipoles.method.title}: {left:,} pending")
         return
-    if run["retryFailed"]:
-        calculations.retry_failed()
-    labels = calculations.run(engine, count)
+    labels = compute_labels(calculations, for_dipoles, engine, count, run["retryFailed"])
     if not len(labels.good):
         raise FitError(
             f"every calculation failed, the first with: {labels.failures[0]}. retryFailed tries again"
         )
     _report_labels(run, calculations, labels)
+    if for_dipoles and labels.dipole_labels:
+        _report_dipoles(run, for_dipoles.method, labels.dipole_labels)
+    if run["dipoleFileOut"] and labels.dipoles is not None:
+        write_dipoles(run["dipoleFileOut"], labels.dipoles)
     if run["YfileOut"]:
         write_values(run["YfileOut"], labels.energies)
     if run["XYZfileOut"]:
@@ -158,8 +192,9 @@ def _labelled_frame(geometries: Any, labels: Labels, index: int, state: Electron
         (geometries.numbers, geometries.xyz[index]) if isinstance(geometries, Dataset) else geometries[index]
     )
     energy = energy_fields(labels.energies[index], "hartree")
+    dipole = dipole_fields(None if labels.dipoles is None else labels.dipoles[index])
     times = f"seconds={labels.seconds[index]:.4f} cpu_seconds={labels.cpu_seconds[index]:.4f}"
-    return "".join(xyz_text(numbers, xyz, [f"{energy}{state.comment} {times}"]))
+    return "".join(xyz_text(numbers, xyz, [f"{energy}{dipole}{state.comment} {times}"]))
 
 
 def _report_labels(run: Run, calculations: Calculations, labels: Labels) -> None:
@@ -168,19 +203,33 @@ def _report_labels(run: Run, calculations: Calculations, labels: Labels) -> None
         run.say(
             f"Charge and unpaired electrons: {'; '.join(f'{charge}, {spin}' for charge, spin in states)}."
         )
-    seconds = float(np.nansum(labels.seconds))
-    run.results.update(computed=labels.computed, reused=labels.reused, failed=labels.failed, seconds=seconds)
-    run.results["failures"] = [
-        {"geometry": index + 1, "reason": why} for index, why in labels.failures.items()
-    ]
-    run.say(
-        f"{method.title}: {labels.computed:,} computed, {labels.reused:,} reused, {labels.failed:,} failed; "
-        f"{seconds / len(labels.good):.3g} s a calculation."
-    )
-    report_failures(run, {f"geometry {index + 1}": why for index, why in labels.failures.items()})
+    title = f"{method.title} with dipoles" if method.computes_dipoles else method.title
+    run.results.update(_report_counts(run, title, labels))
     if labels.failed:
         run.note(
             "failed geometries are nan in YfileOut and left out of XYZfileOut; retryFailed tries them again."
         )
-    if not run.given("YfileOut", "XYZfileOut"):
+    if not run.given("YfileOut", "XYZfileOut", "dipoleFileOut"):
         run.note(f"the energies are kept in {run['workDir']}; YfileOut or XYZfileOut writes them out.")
+
+
+def _report_dipoles(run: Run, method: Method, labels: Labels) -> None:
+    if not len(labels.good):
+        reason = next(iter(labels.failures.values()))
+        raise FitError(f"every dipole failed, the first with: {reason}. retryFailed tries again")
+    run.results["dipole_labels"] = _report_counts(run, f"Dipoles by {method.title}", labels)
+    if labels.failed:
+        run.note("a geometry whose dipole failed keeps its energy, and is nan in dipoleFileOut.")
+
+
+def _report_counts(run: Run, title: str, labels: Labels) -> dict[str, Any]:
+    """Say what one method computed, and return the same for the JSON."""
+    seconds = float(np.nansum(labels.seconds))
+    run.say(
+        f"{title}: {labels.computed:,} computed, {labels.reused:,} reused, {labels.failed:,} failed; "
+        f"{seconds / len(labels.good):.3g} s a calculation."
+    )
+    report_failures(run, {f"geometry {index + 1}": why for index, why in labels.failures.items()})
+    counts = {name: getattr(labels, name) for name in ("computed", "reused", "failed")}
+    failures = [{"geometry": index + 1, "reason": why} for index, why in labels.failures.items()]
+    return {**counts, "seconds": seconds, "failures": failures}
