@@ -54,7 +54,7 @@ class OutputExpansion:
         return [
             [
                 Expansion(replace(self.term, columns=self.term.columns[copies]), self.centres, weights)
-                for weights, copies in zip(self.weights.T, output == self.orders.T)
+                for weights, copies in zip(self.weights.T, (self.orders == output).T)
                 if copies.any()
             ]
             for output in range(self.weights.shape[1])

@@ -219,6 +219,16 @@ def simulations(page, fixture):
 
 
 @walk
+def dipoles(page, fixture):
+    page.run("mlpes example ch3cl")
+    assert page.run("mlpes createMLmodel", "Nuse=300 Ntrain=60")["test"]["dipoles"]["rmse"] < 0.1
+    page.run("mlpes useMLmodel", "Nuse=300")
+    names = page.python("with_dipoles(", mlpes=mlpes, model=fixture("surface"))
+    for estimates in (np.loadtxt("dipoles.dat"), names["polar"].dipoles(names["grid"].xyz[:300])):
+        assert np.median(np.abs(estimates - names["grid"].dipoles[:300])) < 0.02
+
+
+@walk
 def export(page, fixture):
     if not (shutil.which("gcc") and shutil.which("gfortran")):
         pytest.skip("needs gcc and gfortran")

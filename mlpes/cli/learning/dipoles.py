@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from mlpes.cli.learning.judged import Judged, title
 from mlpes.cli.learning.points import InputPoints
 from mlpes.cli.run import Run
@@ -31,9 +33,7 @@ def report_dipole_model(run: Run, model: "Surface") -> None:
     for number, info in enumerate(levels):
         subject = "A correction to the dipoles" if number else "Dipoles"
         share = f" of {info['given']:,}" * (info["points"] < info["given"])
-        run.say(
-            f"  {subject} learned from {info['points']:,}{share} points, which span {info['highest']:,.0f} cm-1"
-        )
+        run.say(f"  {subject} learned from {info['points']:,}{share} points over {info['highest']:,.0f} cm-1")
         if model.charge and info["origin"] != "coordinates":
             run.say(f"  These were about the centre of {info['origin']}; estimates are about the origin")
 

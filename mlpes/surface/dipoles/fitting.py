@@ -6,6 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
+from mlpes.geometry.exchanges import Symmetry
 from mlpes.geometry.potential import Potential
 from mlpes.krr.system import exact_limit
 from mlpes.molecules.bonds import spread_sample
@@ -70,43 +71,48 @@ def fit_dipole_surface(model: EnergyModel, sets: Sequence[Dataset], options: Fit
 
 def _fit_level(model: EnergyModel, below: DipoleSurface, data: Dataset, options: FitOptions) -> DipoleLevel:
     """What these dipoles add to the levels `below`."""
-    numbers, charge, rows = model.numbers, below.charge, _affordable_rows(data)
-    xyz, dipoles = np.array(data.xyz, float, order="C")[rows], np.asarray(data.dipoles, float)[rows]
-    noise = None if data.weights is None else 1 / np.asarray(data.weights, float)[rows]
-    # A classic model may have no symmetry, but exchanging like atoms never changes a dipole.
-    known = model.permutations if len(model.permutations) > 1 else None
-    own = FitOptions(permutations=known, check_labels=options.check_labels, seed=options.seed)
-    base, symmetry = Problem.of(numbers, Examples(xyz, model.energies(xyz), noise=noise), own, model.unit)
-    origin = options.dipole_origin
-    problem = DipoleProblem(
-        base, symmetry, (dipoles + origin_shift(numbers, xyz, charge, origin, "charge"))[base.places]
-    )
+    numbers, charge, given = model.numbers, below.charge, np.asarray(data.dipoles, float)
+    known = np.flatnonzero(~np.isnan(given[:, 0]))
+    rows = _affordable_rows(data, known)
+    base, symmetry = _geometries(model, data, rows, options)
+    rows, xyz = rows[base.places], base.examples.xyz
+    origin: str = options.dipole_origin
+    problem = DipoleProblem(base, symmetry, given[rows] + origin_shift(numbers, xyz, charge, origin, "charge"))
     if not below.levels:
         checks.require_enough(problem, numbers, model.training_xyz)
     with progress("Dipoles") as advance:
         if options.check_labels:
             problem, origin = _about_verified_origin(problem, numbers, charge, origin)
-            checks.require_plausible_size(numbers, problem.xyz, problem.dipoles, charge)
+            checks.require_plausible_size(numbers, xyz, problem.dipoles, charge)
         rough, problem = rough_model(problem)
         if options.check_labels:
             checks.require_same_axes(rough, problem, advance)
-        dipoles = dipoles + origin_shift(numbers, xyz, charge, origin, "coordinates")
+        dipoles = given[rows] + origin_shift(numbers, xyz, charge, origin, "coordinates")
         if below.levels:
-            differences = (dipoles - _cheaper_dipoles(below, xyz))[base.places]
-            problem = rough_model(DipoleProblem(base, symmetry, differences))[1]
+            problem = rough_model(DipoleProblem(base, symmetry, dipoles - _cheaper_dipoles(below, xyz)))[1]
         chosen, wrong = tune_dipoles(problem, advance)
         solution = solve(chosen, problem.without(np.array(list(wrong), int)), numbers)
-    places, errors = rows[base.places], np.full((len(data), 3), np.nan)
-    errors[places] = solution.held_out_errors
-    suspects = renumbered([Suspect(row, size, "dipole") for row, size in wrong.items()], places)
-    dipoles[base.places[list(wrong)]] = np.nan
-    info = solution.info | {"given": int((~np.isnan(np.asarray(data.dipoles)[:, 0])).sum()), "origin": origin}
+    errors = np.full(given.shape, np.nan)
+    errors[rows], dipoles[list(wrong)] = solution.held_out_errors, np.nan
+    suspects = renumbered([Suspect(row, size, "dipole") for row, size in wrong.items()], rows)
+    info = solution.info | {"given": len(known), "origin": origin}
     return DipoleLevel(chosen.descriptor, solution.charges, xyz, dipoles, errors, suspects, info)
 
 
-def _affordable_rows(data: Dataset) -> np.ndarray:
-    """The points that have dipoles, or if those are too many for an exact fit, a balanced sample of them."""
-    rows = np.flatnonzero(~np.isnan(np.asarray(data.dipoles, float)[:, 0]))
+def _geometries(
+    model: EnergyModel, data: Dataset, rows: np.ndarray, options: FitOptions
+) -> tuple[Problem, Symmetry]:
+    """The geometries at `rows` with their weights and the model's energies, and their symmetry."""
+    xyz = np.ascontiguousarray(np.asarray(data.xyz, float)[rows])
+    noise = None if data.weights is None else 1 / np.asarray(data.weights, float)[rows]
+    # A classic model may have no symmetry, but exchanging like atoms never changes a dipole.
+    permutations = model.permutations if len(model.permutations) > 1 else None
+    own = FitOptions(permutations=permutations, check_labels=options.check_labels, seed=options.seed)
+    return Problem.of(model.numbers, Examples(xyz, model.energies(xyz), noise=noise), own, model.unit)
+
+
+def _affordable_rows(data: Dataset, rows: np.ndarray) -> np.ndarray:
+    """These `rows`, or if they are too many for an exact fit, a balanced sample of them."""
     most = min(_MOST_ROWS, exact_limit()) // rows_of_dipole(len(data.numbers))
     if len(rows) <= most:
         return rows

@@ -42,7 +42,7 @@ class DipoleLevel:
 
     @classmethod
     def from_content(cls, content: dict[str, Any]) -> "DipoleLevel":
-        parts = {
+        parts: dict[str, Any] = {
             "descriptor": Descriptor.from_content(content["descriptor"]),
             "charges": OutputExpansion.from_content(content["charges"]),
             "suspects": [Suspect(**entry) for entry in content["suspects"]],

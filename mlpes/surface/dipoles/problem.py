@@ -71,8 +71,9 @@ class DipoleProblem:
         bonded = self.symmetry.bonds[np.triu_indices(self.xyz.shape[1], 1)]
         couplings = np.empty(guess.valence.classes[: len(bonded)].max() + 1)
         couplings[guess.valence.classes[: len(bonded)]] = np.where(bonded, 1.0, _UNBONDED)
+        guess = replace(guess, log_ridge=_FIRST_LOG_RIDGE)
         shared = {one.name: getattr(guess, one.name) for one in fields(guess)}
-        return DipoleHyperparameters(**shared | {"log_ridge": _FIRST_LOG_RIDGE}, couplings=couplings)
+        return DipoleHyperparameters(**shared, couplings=couplings)
 
     def components(self, chosen: DipoleHyperparameters, rows: np.ndarray) -> Components:
         """The points at `rows`, with their dipoles along the `axes`."""
