@@ -77,7 +77,9 @@ def _fit_level(model: EnergyModel, below: DipoleSurface, data: Dataset, options:
     base, symmetry = _geometries(model, data, rows, options)
     rows, xyz = rows[base.places], base.examples.xyz
     origin: str = options.dipole_origin
-    problem = DipoleProblem(base, symmetry, given[rows] + origin_shift(numbers, xyz, charge, origin, "charge"))
+    problem = DipoleProblem(
+        base, symmetry, given[rows] + origin_shift(numbers, xyz, charge, origin, "charge")
+    )
     if not below.levels:
         checks.require_enough(problem, numbers, model.training_xyz)
     with progress("Dipoles") as advance:
