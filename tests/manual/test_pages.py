@@ -178,6 +178,7 @@ def files(page, fixture):
         atoms.write("ethanol.xyz", append=True)
     data = page.python("mlpes.read(", mlpes=mlpes)["data"]
     assert data.unit == "kcal/mol" and data.gradients == pytest.approx(written.gradients, abs=1e-7)
+    assert page.python("dipole_key=")["data"].dipoles[0] == pytest.approx([0, 0, -2.1645], abs=1e-4)
     assert page.take("text", "permutations of").strip() in "\n".join(fixture("surface").info["summary"])
     Path("h2s.dat").write_text(page.take("text", "V (cm-1)"))
     grid = mlpes.read("h2s.dat", atoms="H-S-H")
@@ -215,6 +216,16 @@ def simulations(page, fixture):
     assert 100 < page.run("mlpes MD", "trun=200")["mean_temperature"] < 500
     modes = page.python("normal_modes(", model=model)["modes"]
     assert modes.wavenumbers == pytest.approx(minimum["frequencies"], abs=1)
+
+
+@walk
+def dipoles(page, fixture):
+    page.run("mlpes example ch3cl")
+    assert page.run("mlpes createMLmodel", "Nuse=300 Ntrain=60")["test"]["dipoles"]["rmse"] < 0.1
+    page.run("mlpes useMLmodel", "Nuse=300")
+    names = page.python("with_dipoles(", mlpes=mlpes, model=fixture("surface"))
+    for estimates in (np.loadtxt("dipoles.dat"), names["polar"].dipoles(names["grid"].xyz[:300])):
+        assert np.median(np.abs(estimates - names["grid"].dipoles[:300])) < 0.02
 
 
 @walk
@@ -271,6 +282,12 @@ def labels(page, fixture):
     Path("bin/psi4").chmod(0o755)
     fixture("monkeypatch").setenv("PATH", str(Path("bin").resolve()), prepend=os.pathsep)
     assert energies_by(page.take("yaml", "template:")).tolist() == [-76.25, -76.25]
+
+    pytest.importorskip("pyscf")
+    page.run("dipoles XYZfileOut")
+    page.run("dipoleMethod")
+    mp2, hf = mlpes.read("mp2.xyz").dipoles, mlpes.read("water.xyz", dipole_file="dipoles.dat").dipoles
+    assert mp2 == pytest.approx(hf, abs=0.3) and 2 < np.linalg.norm(mp2) < 3
 
 
 @walk
