@@ -31,8 +31,8 @@ if TYPE_CHECKING:
     from mlpes.spectra.levels import RovibrationalLevels as RovibrationalLevels
     from mlpes.spectra.lines import LineList as LineList
     from mlpes.spectra.listing import line_list as line_list
-    from mlpes.spectra.listing import spectrum as spectrum
     from mlpes.spectra.solving import rovibrational_levels as rovibrational_levels
+    from mlpes.spectra.spectrum import spectrum as spectrum
     from mlpes.surface.assessment import cross_validate as cross_validate
     from mlpes.surface.assessment import learning_curve as learning_curve
     from mlpes.surface.calculator import Calculator as Calculator
@@ -84,7 +84,7 @@ _HOMES = {
     "sample": "sampling.choosing",
     "set_device": "krr.device",
     "set_threads": "runtime.threads",
-    "spectrum": "spectra.listing",
+    "spectrum": "spectra.spectrum",
     "vibrational_levels": "vibration.solving",
     # Errors and warnings
     "BeyondDataError": "vibration.barriers",

@@ -2,8 +2,8 @@
 
 Eckart's frame (Phys. Rev. 47, 552 (1935)) is turned so that a geometry lies as close to the reference as it
 can, with the masses as weights. If the coordinates' own frame must be turned by R(q) for that, a small
-rotation of the new frame is R^T dw + sum_a A_a dq_a, where A_a is the axial vector of R^T dR/dq_a. The G matrix
-follows as any metric does.
+rotation of the new frame is R^T dw + sum_a A_a dq_a, where A_a is the axial vector of R^T dR/dq_a. The G
+matrix follows as any metric does.
 """
 
 from collections.abc import Sequence
@@ -28,7 +28,7 @@ class EckartFrame:
 
     @classmethod
     def principal(cls, coordinates: Coordinates, mirrors: Sequence[np.ndarray] = ()) -> "EckartFrame":
-        """With x, y and z along the axes b, c and a. Commuting symmetry operations `mirrors` become diagonal."""
+        """With x, y and z along the axes b, c and a. The commuting operations `mirrors` become diagonal."""
         if coordinates.linear:
             return cls(coordinates, np.eye(3))
         xyz = coordinates.geometries(coordinates.origin)
@@ -64,7 +64,8 @@ class EckartFrame:
         xyz, weighted = self.coordinates.geometries(points), self.reference * self.coordinates.masses[:, None]
         if not self.coordinates.linear:
             return best_rotation(xyz, weighted)
-        # A line fixes only the z axis (Sayvetz, J. Chem. Phys. 7, 383 (1939)). The least turn brings that about.
+        # A line fixes only the z axis (Sayvetz, J. Chem. Phys. 7, 383 (1939)). The least turn brings that
+        # about.
         line = weighted[:, 2] @ xyz
         halfway = line / np.linalg.norm(line, axis=1, keepdims=True) + [0, 0, 1]
         return Rotation.from_quat(np.column_stack([np.cross([0, 0, 1], halfway), halfway[:, 2]])).as_matrix()

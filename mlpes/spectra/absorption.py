@@ -91,7 +91,8 @@ class Spectrum(LineList):
         Parameters
         ----------
         wavenumbers : array, optional
-            Where it is wanted, ascending, in cm-1. Default: from 0 to `max_energy`, in steps that show every line.
+            Where it is wanted, ascending, in cm-1. Default: from 0 to `max_energy`, in steps that show every
+            line.
         pressure : float, default 1
             In atm. Every line has the Lorentzian half-width 0.07 (296 K / T)^0.5 cm-1 for each atm.
         resolution : float, default 0

@@ -1,7 +1,7 @@
 """Linear molecules, whose angular momentum about the axis is all vibrational: K = l.
 
-Only those combinations of pairs are states that a turn about the axis leaves unchanged (Hougen, J. Chem. Phys.
-36, 519 (1962)). They are few, so each block is simply diagonalised.
+Only those combinations of pairs are states that a turn about the axis leaves unchanged (Hougen, J. Chem.
+Phys. 36, 519 (1962)). They are few, so each block is simply diagonalised.
 """
 
 from typing import NamedTuple

@@ -27,7 +27,8 @@ from mlpes.vibration.variational.species import representation
 from mlpes.vibration.variational.wavefunctions import FINE
 
 # Rotation couples a level to states with one more quantum (centrifugal) and two more (Coriolis). Small
-# molecules turn so fast that this goes on for several steps. By size: how many of the largest quanta are spanned.
+# molecules turn so fast that this goes on for several steps. By size: how many of the largest quanta are
+# spanned.
 _SPANNED = {2: 12.0, 3: 4.0, 4: 2.1, 5: 2.1}
 _MOST_STATES = {2: 100, 3: 500, 4: 700, 5: 900}  # The time of every step grows with their square.
 _FINER = 0.1  # of the tolerance, asked of two and three atoms: the larger basis serves the spare states
@@ -77,7 +78,7 @@ class VibrationalBasis:
 
     @cached_property
     def constants(self) -> np.ndarray:
-        """About x, y and z, those of the rotor whose functions are the basis: the lowest state's, without Coriolis."""
+        """About x, y and z, those of the rigid rotor in the basis: the lowest state's means of K G."""
         means = np.array([self._terms[axis, axis][0, 0] for axis in range(3)])
         return np.array([1, 1, 0]) * means[:2].mean() if self.axial else means
 

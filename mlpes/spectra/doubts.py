@@ -48,8 +48,8 @@ class Doubts:
     ) -> np.ndarray:
         """Of levels with these shares (functions, levels), and the `gains` from `ground_gains`.
 
-        A level on a state of term value E lacks the states beyond the highest one. What it would gain from them
-        is about what the ground state gains from those beyond the highest less E.
+        A level on a state of term value E lacks the states beyond the highest one. What it would gain from
+        them is about what the ground state gains from those beyond the highest less E.
         """
         terms = self._basis.terms
         beyond = terms[:, None] > terms.max() - terms[vibrations.argmax(axis=0)]

@@ -5,11 +5,13 @@ import re
 from collections.abc import Iterator
 from contextlib import ExitStack
 from datetime import date
+from itertools import pairwise
 
 import numpy as np
 
 from mlpes.molecules.formatting import filled
 from mlpes.molecules.writing import text_file
+from mlpes.runtime.errors import InputError
 from mlpes.runtime.progress import progress
 from mlpes.spectra.levels import RovibrationalLevels
 from mlpes.spectra.profiles import EXPONENT, HALF_WIDTH
@@ -21,20 +23,28 @@ _COMPLETE = 0.01  # A list serves temperatures at which its levels miss no more 
 _LEAST_TABLE, _HOTTEST = 300, 10_000  # K; readers scale intensities from 296 K, so the table must reach that
 
 
+def file_names(stem: str) -> list[str]:
+    """Those of the four files. A `stem` that has one of their endings stands for them all."""
+    name, ending = os.path.splitext(stem)
+    if not os.path.basename(stem):
+        raise InputError("is a folder; add the name that ExoMol's files are to have", stem)
+    return [(name if ending in ENDINGS else stem) + each for each in ENDINGS]
+
+
 def write(stem: str, states: RovibrationalLevels, store: LineStore, temperature: float) -> list[str]:
-    """The four files, none of which appears before all are whole. They serve up to `temperature`, if not 0."""
-    hottest = int(np.ceil(temperature)) or _warmest(states)
+    """The four files, which appear only once all are whole. They serve up to `temperature`, if not 0."""
+    names, hottest = file_names(stem), int(np.ceil(temperature)) or _warmest(states)
     table = np.arange(1, max(hottest, _LEAST_TABLE) + 1)
     contents = (
         _states(states),
         _transitions(store),
         filled("%8.1f %15.4f\n", np.column_stack([table, states.partition_function(table)])),
-        _definition(os.path.basename(stem), states, store, hottest, table[-1]),
+        _definition(os.path.basename(names[0]).removesuffix(ENDINGS[0]), states, store, hottest, table[-1]),
     )
     with ExitStack() as stack:
-        for ending, content in zip(ENDINGS, contents):
-            stack.enter_context(text_file(stem + ending))(content)
-    return [stem + ending for ending in ENDINGS]
+        for name, content in zip(names, contents):
+            stack.enter_context(text_file(name))(content)
+    return names
 
 
 def _warmest(states: RovibrationalLevels) -> int:
@@ -42,7 +52,7 @@ def _warmest(states: RovibrationalLevels) -> int:
     trials = np.unique(np.geomspace(1, _HOTTEST, 41).round())
     return int(
         next(
-            (last for last, trial in zip(trials, trials[1:]) if states.missed_partition(trial) > _COMPLETE),
+            (last for last, trial in pairwise(trials) if states.missed_partition(trial) > _COMPLETE),
             _HOTTEST,
         )
     )

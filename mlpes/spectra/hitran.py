@@ -23,7 +23,7 @@ _WEAKEST = 1e-99  # A smaller number has too long an exponent for its field.
 
 
 class Isotopologue(NamedTuple):
-    """HITRAN's numbers of a `molecule` and of one of its isotopologues, with that one's `abundance` on Earth."""
+    """HITRAN's numbers of a `molecule` and of an isotopologue, with that one's `abundance` on Earth."""
 
     molecule: int
     number: str
@@ -52,8 +52,8 @@ def write(
     listed = identify(states.numbers, states.masses, states.minimum)
     if listed == UNLISTED:
         warnings.warn(
-            f"HITRAN has no number for {states.isotopologue}, so the file calls it molecule {listed.molecule}, "
-            "with an abundance of 1",
+            f"HITRAN has no number for {states.isotopologue}, so the file calls it molecule "
+            f"{listed.molecule}, with an abundance of 1",
             stacklevel=3,
         )
     write_text(path, _records(listed, states, batches))

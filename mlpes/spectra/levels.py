@@ -140,8 +140,9 @@ class RovibrationalLevels:
         ):
             if (limited := errors > limit).any():
                 found.append(
-                    f"the {cause} limits {limited.sum()} of {len(self)} levels, from {self.energies[limited].min():.0f} "
-                    f"cm-1 up: their errors exceed {limit:g} cm-1, and reach {error_text(errors.max())}. {remedy}"
+                    f"the {cause} limits {limited.sum()} of {len(self)} levels, from "
+                    f"{self.energies[limited].min():.0f} cm-1 up: their errors exceed {limit:g} cm-1, and "
+                    f"reach {error_text(errors.max())}. {remedy}"
                 )
         return found
 
@@ -156,7 +157,8 @@ class RovibrationalLevels:
         Returns
         -------
         float or ndarray
-            The sum over these levels, and for those beyond them that of a rigid rotor with harmonic vibrations.
+            The sum over these levels, and for those beyond them that of a rigid rotor with harmonic
+            vibrations.
         """
         temperatures = np.asarray(temperature, float)
         if not (temperatures > 0).all():

@@ -24,7 +24,7 @@ _LEAST_ERROR = 0.1  # of the tolerance, since the operators' matrices neglect ab
 
 
 class Part(NamedTuple):
-    """Wavefunctions in one block, as `vectors` over `pairs`. `owners` are their levels, counted within the J."""
+    """Wavefunctions in one block, as `vectors` over `pairs`. `owners` are their levels within the J."""
 
     pairs: np.ndarray
     vectors: np.ndarray
@@ -84,7 +84,7 @@ class ManifoldSolver:
     def _sorted_by_species(
         self, levels: BlockLevels, rotor: Rotor, block: int
     ) -> tuple[BlockLevels, np.ndarray]:
-        """Each level's species. Within a cluster, the Hamiltonian is first freed of what joins two species."""
+        """Each level's species. Within a cluster, the Hamiltonian first loses what joins two species."""
         (possible,) = np.nonzero(self._symmetry.counts[:, block])
         if len(possible) == 1:
             return levels, np.full(len(levels.energies), possible[0])
@@ -109,7 +109,7 @@ class ManifoldSolver:
         return levels.combined(turn[:, order]), possible[species[order]]
 
     def _projections(self, levels: BlockLevels, rotor: Rotor, species: np.ndarray) -> np.ndarray:
-        """(species, levels, levels): the projectors' matrices, from the part of the levels on converged states."""
+        """(species, levels, levels): the projectors, from the levels' parts on converged states."""
         places, operations = self.basis.representation
         rows = np.full(len(self.basis.terms), -1)
         rows[places] = np.arange(len(places))

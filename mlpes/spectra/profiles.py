@@ -12,7 +12,8 @@ from scipy.special import voigt_profile
 
 from mlpes.runtime.errors import InputError
 
-# ExoMol's defaults for lines whose broadening is unknown: cm-1 for each atm at 296 K, and the power of 296 K / T.
+# ExoMol's defaults for lines whose broadening is unknown: cm-1 for each atm at 296 K, and the power of 296 K
+# / T.
 HALF_WIDTH, EXPONENT = 0.07, 0.5
 _DOPPLER = (
     3.041555e-7  # sqrt(k / (dalton c^2)): the standard deviation over the wavenumber, at 1 K and 1 dalton
@@ -28,7 +29,7 @@ _SHOWN, _MOST_POINTS = 3, 20_000_000  # steps in a half-width of the default gri
 
 @dataclass(frozen=True)
 class Broadening:
-    """A `temperature` in kelvin, a `mass` in dalton, a `pressure` in atm, and an instrument's `resolution`."""
+    """A `temperature` in kelvin, a `mass` in dalton, a `pressure` in atm, and a `resolution` in cm-1."""
 
     temperature: float
     mass: float

@@ -16,7 +16,7 @@ from mlpes.vibration.variational.pairs import Factors
 
 @dataclass(frozen=True, eq=False)
 class Rotor(Factors):
-    """The eigenfunctions of one `J`, as `vectors` over Wang's functions up to K = `top`, with `Ka` and `Kc`."""
+    """The functions of one `J`, as `vectors` over Wang's functions up to K = `top`, with `Ka` and `Kc`."""
 
     J: int
     top: int
@@ -26,7 +26,7 @@ class Rotor(Factors):
 
     @classmethod
     def of(cls, J: int, constants: np.ndarray, signs: np.ndarray, highest_K: int | None = None) -> "Rotor":
-        """For the `constants` about x, y and z. Symmetry operation g turns axis a into `signs[g, a]` times it.
+        """For the `constants` about x, y and z. Operation g turns axis a into `signs[g, a]` times it.
 
         A linear molecule has a `highest_K`, which is its largest vibrational angular momentum.
         """

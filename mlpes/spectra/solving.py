@@ -150,10 +150,8 @@ class RotationRequest:
         for shortfall in levels.shortfalls:
             warnings.warn(shortfall, stacklevel=3)
         if bands.extrapolated.any():
-            warnings.warn(
-                f"the bands from {bands.energies[bands.extrapolated][0]:.0f} cm-1 up reach beyond the training data",
-                stacklevel=3,
-            )
+            first = bands.energies[bands.extrapolated][0]
+            warnings.warn(f"the bands from {first:.0f} cm-1 up reach beyond the training data", stacklevel=3)
         return levels
 
     def _refuse_too_many(self) -> None:
@@ -171,6 +169,6 @@ class RotationRequest:
         ):
             if count > limit:
                 raise InputError(
-                    f"up to {self.max_energy:.0f} cm-1 and J = {self.max_J} there are about {count:,.0f} levels in "
-                    f"{where}, and the limit is {limit:,}; {lower}"
+                    f"up to {self.max_energy:.0f} cm-1 and J = {self.max_J} there are about "
+                    f"{count:,.0f} levels in {where}, and the limit is {limit:,}; {lower}"
                 )

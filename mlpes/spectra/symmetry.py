@@ -37,8 +37,8 @@ class MolecularSymmetry:
     def __init__(self, molecule: Molecule):
         if not molecule.symmetric:
             raise FitError(
-                f"the surface lacks the {molecule.group.name} symmetry of its minimum, so its rotational levels "
-                "have no species; use the automatic model, or the classic one with the invariant kernel"
+                f"the surface lacks the {molecule.group.name} symmetry of its minimum, so its rotational "
+                "levels have no species; use the automatic model, or the invariant kernel"
             )
         self.group = group = molecule.group
         self.frame = EckartFrame.principal(
@@ -91,9 +91,9 @@ class MolecularSymmetry:
 def spin_weights(group: PointGroup, spins: np.ndarray) -> np.ndarray:
     """For each species, the number of nuclear-spin states that Pauli's principle allows with one level.
 
-    All spins count, as in ExoMol and HITRAN. A permutation has the character prod (2I + 1) (-1)^(2I (n - 1)) over
-    its cycles of n nuclei, doubled where both parities are at hand; an inversion has 0 (Landau and Lifshitz,
-    Quantum Mechanics, section 105; Jonas, Spectrochim. Acta 45A, 1259 (1989)).
+    All spins count, as in ExoMol and HITRAN. A permutation has the character prod (2I + 1) (-1)^(2I (n - 1))
+    over its cycles of n nuclei, doubled where both parities are at hand; an inversion has 0 (Landau and
+    Lifshitz, Quantum Mechanics, section 105; Jonas, Spectrochim. Acta 45A, 1259 (1989)).
     """
     proper, characters = np.linalg.det(group.matrices) > 0, np.zeros(len(group))
     for at in np.flatnonzero(proper):

@@ -15,7 +15,7 @@ _HIGHEST_J = 1000  # Beyond it the molecule would fly apart, or the request is r
 
 @dataclass(frozen=True, eq=False)
 class HarmonicRotor:
-    """`wavenumbers` has one entry for each vibration, and `constants` are A, B and C; A is infinite for a line.
+    """`wavenumbers` has one for each vibration, and `constants` are A, B and C; A is infinite for a line.
 
     `spin_states` is the mean nuclear-spin weight: all spin states, over the symmetry number.
     """
@@ -26,7 +26,7 @@ class HarmonicRotor:
 
     @cached_property
     def _top(self) -> tuple[float, float]:
-        """The constants across and along the axis of the symmetric top that has the same partition function."""
+        """The constants across and along the axis of the symmetric top with the same partition function."""
         a, b, c = self.constants
         return (np.sqrt(b * c), a) if a - b > b - c else (np.sqrt(a * b), c)
 
@@ -69,7 +69,7 @@ class Gas:
 
     @cached_property
     def absorbers(self) -> np.ndarray:
-        """Shares of the intensity. A level absorbs in proportion to its energy, in rotation and in hot bands."""
+        """Shares of the intensity. Both in rotation and in hot bands, a level absorbs as its energy."""
         weights = self.populations * (self.energies + self.thermal)
         return weights / weights.sum()
 
@@ -80,7 +80,7 @@ class Gas:
         )
 
     def missed_intensity(self, max_lower: float, max_J: int) -> float:
-        """The share that lines from within these limits leave out. Those from the last J lack their R branch."""
+        """The share that lines from within these limits leave out. The last J lacks its R branch."""
         return max(1 - float(self.absorbers[:max_J, self.energies <= max_lower].sum()), 0.0)
 
     def needed(self, share: float) -> tuple[float, int]:

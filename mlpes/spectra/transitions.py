@@ -14,7 +14,7 @@ _FAINTEST = 1e-12  # debye^2 for each of a level's 2J + 1 states; a weaker line 
 
 
 class Transitions:
-    """Line strengths S in debye^2, summed over all M and without spin weights, from the dipole's `matrices`."""
+    """Line strengths S in debye^2, summed over M and without spin weights, from the dipole's `matrices`."""
 
     def __init__(self, symmetry: MolecularSymmetry, matrices: np.ndarray, highest_lower: float):
         self._symmetry, self._highest_lower = symmetry, highest_lower
@@ -23,7 +23,7 @@ class Transitions:
     def between(
         self, upper: Manifold, lower: Manifold
     ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """Block by block, the places of the upper and the lower levels in their manifolds, and the strengths."""
+        """Block by block, the places of the upper and lower levels in their manifolds, and strengths."""
         if not (len(upper) and len(lower) and upper.rotor.J + lower.rotor.J):
             return
         symmetry, species, energies = self._symmetry, lower.columns["species"], lower.columns["energies"]

@@ -50,7 +50,7 @@ def level_constants(molecule: Molecule, states: States, quanta: np.ndarray) -> n
 
 
 def _coriolis_shifts(molecule: Molecule, frame: EckartFrame, axes: np.ndarray) -> np.ndarray:
-    """(modes, axes): 2 B^2 sum_l zeta_kl^2 (3 w_k^2 + w_l^2) / (w_k (w_k^2 - w_l^2)), for a quantum of mode k.
+    """(modes, axes): 2 B^2 sum_l zeta_kl^2 (3 w_k^2 + w_l^2) / (w_k (w_k^2 - w_l^2)), for a quantum of k.
 
     The formula is Mills's (Molecular Spectroscopy: Modern Research, 1972).
     """

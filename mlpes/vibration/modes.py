@@ -56,7 +56,7 @@ def name_modes(
 
 
 def harmonic_counts(wavenumbers: np.ndarray, step: float, bins: int) -> np.ndarray:
-    """How many harmonic levels lie at 0, `step`, 2 `step` and so on (Beyer and Swinehart, CACM 16, 379 (1973))."""
+    """How many harmonic levels lie at 0, `step`, 2 `step` and so on (Beyer and Swinehart, 1973)."""
     counts = np.eye(1, bins)[0]
     for wavenumber in wavenumbers:
         stride = max(round(wavenumber / step), 1)

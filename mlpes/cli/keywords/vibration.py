@@ -5,28 +5,33 @@ from dataclasses import replace
 from mlpes.cli.declare import FLAG, INPUT, MASSES, OUTPUT, POSITIVE, TEXT, Group, Keyword, ProgramTask
 from mlpes.cli.keywords.common import MODEL_IN, XYZ_FILE, XYZ_UNIT, Y_FILE, Y_KEY, Y_UNIT
 
+MAX_ENERGY = Keyword(
+    "maxEnergy", POSITIVE, "The highest term value in cm-1. Default: enough for all fundamentals."
+)
+MOLECULE = (
+    Keyword(
+        "masses",
+        MASSES,
+        "Masses in dalton or isotopes, as in 13C,O,D,D, in the model's order of atoms. "
+        "Default: the most abundant isotopes.",
+    ),
+    Keyword(
+        "tolerance",
+        POSITIVE,
+        "The largest basis error and surface error of a converged level, in cm-1. Default: 0.001, 0.01, "
+        "0.05 and 0.3 for 2 to 5 atoms, but at least 0.1 for the surface.",
+    ),
+    Keyword("quick", FLAG, "Settle for a tolerance of 1 cm-1."),
+    Keyword("extrapolate", FLAG, "List, and mark, levels that reach beyond the training data."),
+    Keyword("startXYZ", INPUT, "A geometry in the well wanted. Default: the lowest training point."),
+)
+LEVELS_OUT = Keyword("levelsOut", OUTPUT, "Write the levels as a table.")
 LEVELS = Group(
     "Vibrational levels",
     (
-        Keyword(
-            "maxEnergy", POSITIVE, "The highest term value in cm-1. Default: enough for all fundamentals."
-        ),
-        Keyword(
-            "masses",
-            MASSES,
-            "Masses in dalton or isotopes, as in 13C,O,D,D, in the model's order of atoms. "
-            "Default: the most abundant isotopes.",
-        ),
-        Keyword(
-            "tolerance",
-            POSITIVE,
-            "The largest basis error and surface error of a converged level, in cm-1. Default: 0.001, 0.01, "
-            "0.05 and 0.3 for 2 to 5 atoms, but at least 0.1 for the surface.",
-        ),
-        Keyword("quick", FLAG, "Settle for a tolerance of 1 cm-1."),
-        Keyword("extrapolate", FLAG, "List, and mark, levels that reach beyond the training data."),
-        Keyword("startXYZ", INPUT, "A geometry in the well wanted. Default: the lowest training point."),
-        Keyword("levelsOut", OUTPUT, "Write the levels as a table."),
+        MAX_ENERGY,
+        *MOLECULE,
+        LEVELS_OUT,
         Keyword("statesOut", OUTPUT, "Save the levels with their wavefunctions, for mlpes.load."),
     ),
 )

@@ -7,6 +7,7 @@ import numpy as np
 
 from mlpes.cli.geometries import file_layout
 from mlpes.cli.run import Run
+from mlpes.cli.structure import report_structure
 from mlpes.cli.tasks.on_surface import load_surface
 from mlpes.molecules.elements import atom_names, formula, isotope_masses
 from mlpes.molecules.isotopes import atom_masses
@@ -15,22 +16,23 @@ from mlpes.molecules.writing import error_text, write_text
 from mlpes.vibration.observed import Observed, read_observed
 
 if TYPE_CHECKING:
+    from mlpes.spectra.levels import RovibrationalLevels
     from mlpes.surface.model import Surface
     from mlpes.vibration.comparison import Comparison
     from mlpes.vibration.levels import Levels
 
 _QUICK = 1.0  # cm-1
+_DARK = 1e-7  # km/mol; a band that symmetry forbids comes out weaker
 _RESULTS = (
     "zero_point", "energies", "errors", "surface_errors", "converged", "tolerance", "surface_tolerance",
     "degeneracies", "splittings", "assignments", "symmetries", "point_group",
-    "weights", "harmonic", "outside", "masses", "minimum",
+    "weights", "harmonic", "outside", "masses", "minimum", "rotational_constants", "intensities",
 )  # fmt: skip
 
 
 def vib_levels(run: Run) -> None:
-    for one, other in ("compareModel", "compareLevels"), ("tolerance", "quick"):
-        if len(run.given(one, other)) == 2:
-            raise run.error(other, f"give {one} or {other}, not both")
+    if len(run.given("compareModel", "compareLevels")) == 2:
+        raise run.error("compareLevels", "give compareModel or compareLevels, not both")
     table = read_observed(run["compareLevels"], run["compareKey"]) if "compareLevels" in run else None
     surface = load_surface(run)
     second = load_surface(run, "compareModel") if "compareModel" in run else None
@@ -52,10 +54,20 @@ def compute_levels(
     run: Run, surface: "Surface", max_energy: float | None, like: "Levels | None" = None
 ) -> "Levels":
     """The levels of a surface, as the keywords ask for them, or from the same bases as those `like`."""
-    from ase import Atoms
-
     from mlpes.vibration.solving import vibrational_levels
 
+    settings = level_settings(run, surface)
+    if like is not None:
+        settings |= {"tolerance": like.tolerance, "steps": like.steps}
+    return vibrational_levels(surface, max_energy, **settings)
+
+
+def level_settings(run: Run, surface: "Surface") -> dict[str, Any]:
+    """The arguments that every calculation of levels takes from the keywords."""
+    from ase import Atoms
+
+    if len(run.given("tolerance", "quick")) == 2:
+        raise run.error("quick", "give tolerance or quick, not both")
     with run.blaming("masses"):
         masses = atom_masses(surface.numbers, run["masses"])
     atoms = None
@@ -63,15 +75,7 @@ def compute_levels(
         start = read_geometries(run["startXYZ"], like=surface, limit=1, **file_layout(run))
         atoms = Atoms(surface.numbers, start.xyz[0])
     tolerance = _QUICK if run["quick"] else run["tolerance"]
-    return vibrational_levels(
-        surface,
-        max_energy,
-        atoms=atoms,
-        masses=masses,
-        tolerance=tolerance if like is None else like.tolerance,
-        steps=None if like is None else like.steps,
-        extrapolate=run["extrapolate"],
-    )
+    return {"atoms": atoms, "masses": masses, "tolerance": tolerance, "extrapolate": run["extrapolate"]}
 
 
 def report_levels(
@@ -91,6 +95,10 @@ def report_levels(
     run.say(f"{counted} up to {levels.max_energy:g} cm-1, from {levels.basis_size} functions:")
     run.table(headers, [row for row, repeat in zip(rows, _repeats(levels, comparison)) if not repeat])
     run.results.update({name: getattr(levels, name) for name in _RESULTS})
+    if levels.rotational_constants is not None:  # JSON has no NaN, which is a linear molecule's A.
+        run.results["rotational_constants"] = np.where(
+            np.isnan(constants := levels.rotational_constants), None, constants
+        ).tolist()
     run.results["modes"] = [vars(mode) for mode in levels.modes]
     if run.get("levelsOut"):
         headers, rows = _table(levels, comparison, rounded=False)
@@ -105,14 +113,20 @@ def report_levels(
             _plot(axes[0], levels, comparison)
 
 
-def _report_modes(run: Run, levels: "Levels", charge: int) -> None:
-    masses = ", ".join(f"{name} {mass:.6f}" for name, mass in zip(atom_names(levels.numbers), levels.masses))
-    name = formula(levels.numbers, charge)
-    run.say(f"Vibrational levels of {name} (J = 0, {levels.point_group}), in cm-1. Masses: {masses}")
-    ratios = levels.masses / isotope_masses(levels.numbers)
-    for name, mass, ratio in zip(atom_names(levels.numbers), levels.masses, ratios):
+def report_molecule(run: Run, title: str, levels: "Levels | RovibrationalLevels") -> None:
+    """Print the `title`, the masses and the equilibrium structure."""
+    names = atom_names(levels.numbers)
+    run.say(f"{title} Masses: {', '.join(f'{name} {mass:.6f}' for name, mass in zip(names, levels.masses))}")
+    for name, mass, ratio in zip(names, levels.masses, levels.masses / isotope_masses(levels.numbers)):
         if not 0.7 < ratio < (3.1 if mass < 3.1 else 1.4):
             run.note(f"{mass:g} is no usual isotope of {name}; masses= follows the model's order of atoms")
+    run.say("At equilibrium:")
+    run.results["equilibrium"] = report_structure(run, levels.numbers, levels.minimum, levels.masses)
+
+
+def _report_modes(run: Run, levels: "Levels", charge: int) -> None:
+    name = formula(levels.numbers, charge)
+    report_molecule(run, f"Vibrational levels of {name} (J = 0, {levels.point_group}), in cm-1.", levels)
     run.table(
         ["Mode", "Symmetry", "Motion", "Degeneracy", "Harmonic", "Fundamental"],
         [
@@ -177,9 +191,23 @@ def _table(
         for name, values in ("Reference", comparison.references), ("Deviation", comparison.deviations):
             found = dict(zip(comparison.indices, values))
             columns[name] = [f"{found[n]:.{decimals}f}" if n in found else "" for n in range(len(levels))]
-    columns["Status"] = [_status(levels, level) for level in range(len(levels))]
-    columns |= surface | species
+    status = {"Status": [_status(levels, level) for level in range(len(levels))]}
+    bands = _band_columns(levels, rounded)
+    columns |= bands | status if rounded else status | surface | species | bands
     return list(columns), [list(row) for row in zip(*columns.values())]
+
+
+def _band_columns(levels: "Levels", whole: bool) -> dict[str, list[str]]:
+    """The rotational constants, and the intensity of the `whole` band or else of one partner."""
+    columns = {}
+    if levels.intensities is not None:
+        intensities = levels.intensities * (levels.degeneracies if whole else 1)
+        columns["km/mol"] = [f"{value:.4g}" if value > _DARK else "0" for value in intensities]
+    if levels.rotational_constants is not None:
+        constants = levels.rotational_constants.T
+        named = {"B": constants[1]} if np.isnan(constants[0, 0]) else dict(zip("ABC", constants))
+        columns |= {name: [f"{value:#.5g}" for value in values] for name, values in named.items()}
+    return columns
 
 
 def _repeats(levels: "Levels", comparison: "Comparison | None") -> np.ndarray:

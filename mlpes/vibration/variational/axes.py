@@ -84,7 +84,7 @@ class CoordinateAxis(Basis):
 
     @cached_property
     def quadrature(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Points x, a matrix T such that <n| f |n'> is nearly the sum of T[n] f(x) T[n'], and T of the slopes.
+        """Points x, a matrix T with which <n| f |n'> is nearly sum T[n] f(x) T[n'], and T of the slopes.
 
         The points are the eigenvalues of the coordinate (Harris, Engerholm and Gwinn, J. Chem. Phys. 43, 1515
         (1965)). The spare functions make it accurate for the highest functions too.

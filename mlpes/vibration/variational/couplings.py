@@ -17,7 +17,7 @@ from mlpes.vibration.variational.resolution import Resolution
 
 @dataclass(frozen=True, eq=False)
 class Contracted(Factors):
-    """Eigenfunctions of one group, as `vectors` (primitives, functions). Their heights are their primitives' mean."""
+    """Eigenfunctions of one group, as `vectors` (primitives, functions). Heights are their primitives'."""
 
     primitives: Primitives
     vectors: np.ndarray

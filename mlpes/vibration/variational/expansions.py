@@ -52,7 +52,8 @@ class SparseExpansion:
 
     `values` are those at the nodes with these `powers`. The coefficients c[m, n] of stretch polynomial m and
     bend polynomial n are split into products by their singular values, down to `weakest`, or else to a
-    small share of the function's variation. With a `slope`, the operator is the function times that derivative.
+    small share of the function's variation. With a `slope`, the operator is the function times that
+    derivative.
 
     With `parities` the function is taken as symmetric. Each of its products is then one of two factors from
     the same block. Only matrix elements within a block are ever used, in which factors from different blocks

@@ -28,7 +28,7 @@ _WEAKEST = 0.1  # times the floor and a function's largest variation: the weakes
 
 
 class Tabulated:
-    """A `function` from (n, coordinates) to (n, columns) on a grid of so many `nodes` that suits the levels."""
+    """A `function` from (n, coordinates) to (n, columns) on so many `nodes`, which suit the levels."""
 
     def __init__(self, functions: Wavefunctions, function: Callable[[np.ndarray], np.ndarray], nodes: int):
         self._groups = functions.stretches.primitives, functions.bends.primitives
@@ -44,7 +44,7 @@ class Tabulated:
     def expansion(
         self, column: int, weakest: float | None = None, slope: Slope = NO_SLOPE, scale: float = 1.0
     ) -> Expansion:
-        """One column times `scale` as a sum of products, down to couplings of `weakest` in the column itself."""
+        """One column times `scale` as a sum of products, down to couplings of `weakest` before scaling."""
         values = scale * self._values[:, column]
         if self._powers is None:
             return GridExpansion(self._groups, values, slope)
@@ -91,7 +91,7 @@ class OperatorMatrices:
         return np.array(matrices)
 
     def _size(self, function: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, float]:
-        """The function's value at the first node, and the weakest coupling that counts beside its variation."""
+        """The value at the first node, and the weakest coupling that counts beside the variation."""
         axes = [*self._functions.stretches.primitives.axes, *self._functions.bends.primitives.axes]
         values = function(node_points(axes, np.eye(len(axes) + 1, len(axes), -1, dtype=int)))
         return values[0], _WEAKEST * self._floor * max(np.abs(values[1:] - values[0]).max(), 1e-3)

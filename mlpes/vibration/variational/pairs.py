@@ -86,7 +86,7 @@ class Couplings:
 
 
 def interleaved(matrices: Sequence[np.ndarray] | np.ndarray) -> np.ndarray:
-    """(functions, functions, terms) for `Couplings`, so that an element of the whole is one short dot product."""
+    """(functions, functions, terms) for `Couplings`, so that an element is one short dot product."""
     terms = np.moveaxis(np.asarray(matrices), 0, 2)
     stack = np.zeros((*terms.shape[:2], len(matrices) + -len(matrices) % _LANES), np.float32)
     stack[..., : len(matrices)] = terms

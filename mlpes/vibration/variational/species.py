@@ -21,7 +21,7 @@ def level_species(functions: Wavefunctions, group: PointGroup, sample: Sample) -
 
 
 def representation(functions: Wavefunctions, group: PointGroup) -> np.ndarray:
-    """(operations, levels, levels): the matrices V with psi_n(g x) = sum_m psi_m(x) V[g, m, n], to about 0.01."""
+    """(operations, levels, levels): the V in psi_n(g x) = sum_m psi_m(x) V[g, m, n], to about 0.01."""
     values = _at_images(functions, group, functions.sample(_POINTS + _POINTS_A_LEVEL * len(functions)), FINE)
     return np.linalg.pinv(values[0]) @ values
 
