@@ -87,7 +87,17 @@ def harmonic_rotor(molecule: Molecule) -> HarmonicRotor:
 
 
 class RotationRequest:
-    """One calculation. What cannot be done is refused when it is made, and `manifolds` does the work."""
+    """One calculation. What cannot be done is refused when it is made, and `manifolds` does the work.
+
+    `counts` is about how many levels each J has.
+    """
+
+    symmetry: MolecularSymmetry
+    rigid: HarmonicRotor
+    max_energy: float
+    max_J: int
+    counts: np.ndarray
+    _tolerance: float
 
     def __init__(
         self,
@@ -114,7 +124,7 @@ class RotationRequest:
     def manifolds(self) -> Iterator[Manifold]:
         """The levels of each J in turn, for as long as there are any. Only their columns are kept."""
         solver = ManifoldSolver(self.basis, self.max_energy, self._tolerance)
-        with progress("Rotational levels, J by J", np.count_nonzero(self.counts)) as advance:
+        with progress("Rotational levels, J by J", int(np.count_nonzero(self.counts))) as advance:
             for J in range(self.max_J + 1):
                 if not len(manifold := solver.solve(J)):
                     return

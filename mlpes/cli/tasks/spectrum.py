@@ -1,7 +1,8 @@
 """The tasks rovibLevels and spectrum."""
 
+from collections.abc import Callable
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -133,7 +134,7 @@ def _report_extent(run: Run, levels: "RovibrationalLevels") -> None:
 
 def _columns(levels: "RovibrationalLevels", rows: slice, rounded: bool) -> dict[str, list[str]]:
     error = error_text if rounded else "{:.4f}".format
-    columns = {
+    columns: dict[str, tuple[Any, Callable[[Any], str]]] = {
         "J": (levels.J, str),
         "Symmetry": (levels.symmetries, str),
         "Assignment": (levels.assignments, str),

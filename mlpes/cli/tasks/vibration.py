@@ -96,9 +96,9 @@ def report_levels(
     run.table(headers, [row for row, repeat in zip(rows, _repeats(levels, comparison)) if not repeat])
     run.results.update({name: getattr(levels, name) for name in _RESULTS})
     if levels.rotational_constants is not None:  # JSON has no NaN, which is a linear molecule's A.
-        run.results["rotational_constants"] = np.where(
-            np.isnan(constants := levels.rotational_constants), None, constants
-        ).tolist()
+        run.results["rotational_constants"] = [
+            [None if np.isnan(value) else value for value in row] for row in levels.rotational_constants.tolist()
+        ]
     run.results["modes"] = [vars(mode) for mode in levels.modes]
     if run.get("levelsOut"):
         headers, rows = _table(levels, comparison, rounded=False)
