@@ -35,12 +35,31 @@ def is_result_name(path: Path) -> bool:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class SpectrumSettings:
+    """A campaign's line list. `temperature`, `max_energy` and `max_J` are as for `mlpes.spectrum`.
+
+    `dipole_method` defaults to the best of the campaign's methods that gives dipoles cheaply enough, and
+    `dipole_points` is how many geometries it starts with. The outputs default to names in the work folder.
+    """
+
+    temperature: float = 296.0
+    max_energy: float | None = None
+    max_J: int | None = None
+    dipole_method: Method | None = None
+    dipole_points: int | None = None
+    exomol_out: FilePath | None = None
+    hitran_out: FilePath | None = None
+    plot_out: FilePath | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Campaign:
     """From `geometries` to a surface and its levels. Energies are in cm-1; see docs/campaigns.md.
 
     `geometries` is one rough geometry, from which a grid is made, or a ready grid. `methods` go from the
     cheapest to the costliest, and `points` says how many geometries each starts with. The sets grow until
     the `target` moves by less than `tolerance`, `budget` core-hours are spent, or `max_rounds` are done.
+    With a `spectrum`, dipoles and a line list follow.
     """
 
     geometries: Dataset
@@ -59,6 +78,7 @@ class Campaign:
     seed: int = 0
     engine: Engine = field(default_factory=Local)
     grid_engine: Engine | None = None
+    spectrum: SpectrumSettings | None = None
 
     def __post_init__(self) -> None:
         atoms = len(self.geometries.numbers)
@@ -97,6 +117,20 @@ class Campaign:
                 f"the first method starts with {counts[0]} points, but the grid has only {available}",
                 setting="grid_points",
             )
+        if self.spectrum is not None and (problem := self._spectrum_problem(self.spectrum)):
+            raise InputError(problem, setting="spectrum")
+
+    def _spectrum_problem(self, spectrum: SpectrumSettings) -> str | None:
+        sources = [spectrum.dipole_method] if spectrum.dipole_method else self.methods
+        if self.target != "levels":
+            return "no spectrum is computed, since the target is the surface"
+        if all(method.dipole_identity is None for method in sources):
+            return (
+                "no method gives dipoles; add a dipolePattern and its dipoleUnit, or name another as dipoles:"
+            )
+        if spectrum.dipole_points is not None and spectrum.dipole_points < FEWEST_POINTS:
+            return f"the dipoles need at least {FEWEST_POINTS} points"
+        return None
 
     @property
     def first_points(self) -> list[int]:
@@ -111,9 +145,11 @@ class Campaign:
 
 
 Readers = dict[str, Callable[[YamlEntry], Any]]
+# Atomic numbers, the charge and spin that the file gives, and those that the geometry states.
+_Molecule = tuple[Any, dict[str, int], ElectronicState]
 _METHOD: Readers = {
     **dict.fromkeys(("method", "calculator", "template", "command", "pattern", "reject"), YamlEntry.text),
-    **dict.fromkeys(("energyUnit", "inputName", "outputName"), YamlEntry.text),
+    **dict.fromkeys(("energyUnit", "dipolePattern", "dipoleUnit", "inputName", "outputName"), YamlEntry.text),
     "program": lambda entry: entry.choice(*KNOWN_PROGRAMS),
     "parameters": lambda entry: _parameters(entry),
     "files": YamlEntry.texts,
@@ -125,6 +161,16 @@ _GRID: Readers = {**_METHOD, "maxEnergy": YamlEntry.positive}
 _LEVELS: Readers = {
     "maxEnergy": YamlEntry.positive,
     "masses": lambda entry: _masses(entry),
+}
+_OUTPUTS = {"exomolOut": "exomol_out", "hitranOut": "hitran_out", "plotOut": "plot_out"}
+_SPECTRUM: Readers = {
+    "temperature": YamlEntry.positive,
+    "maxEnergy": YamlEntry.positive,
+    "maxJ": YamlEntry.natural,
+    "dipoles": lambda entry: entry,
+    "exomolOut": YamlEntry.text,
+    "hitranOut": YamlEntry.text,
+    "plotOut": lambda entry: _picture(entry),
 }
 _GROW: Readers = {
     "target": lambda entry: entry.choice("levels", "surface"),
@@ -149,7 +195,7 @@ _SLURM: Readers = {
     "startupTime": YamlEntry.duration,
     "grid": YamlEntry.flag,
 }
-_SECTIONS = ("geometry", "grid", "methods", "levels", "grow", "run", "slurm")
+_SECTIONS = ("geometry", "grid", "methods", "levels", "spectrum", "grow", "run", "slurm")
 _TOP: Readers = {
     **dict.fromkeys(_SECTIONS, lambda entry: entry),
     "XYZunit": lambda entry: entry.choice("angstrom", "bohr"),
@@ -158,7 +204,8 @@ _TOP: Readers = {
     "workDir": YamlEntry.text,
     "seed": YamlEntry.natural,
 }
-_SECTION_OF = {"masses": "levels", "geometries": "geometry", "grid_points": "grid"}  # by field of Campaign
+# By field of Campaign.
+_SECTION_OF = {"masses": "levels", "geometries": "geometry", "grid_points": "grid", "spectrum": "spectrum"}
 
 
 def read_campaign(path: FilePath) -> Campaign:
@@ -192,7 +239,7 @@ def read_campaign(path: FilePath) -> Campaign:
             raise given["grid"].error(
                 f"no grid is made, since the geometry file is one of {len(geometries)} points"
             )
-        settings["grid_method"], rest = _method(given["grid"], _GRID, molecule, folder)
+        settings["grid_method"], rest = _method(given["grid"], _GRID, molecule, folder, optional=True)
         settings |= _renamed(rest, {"points": "grid_points", "maxEnergy": "grid_energy"})
     if "grow" in given:
         settings |= _renamed(given["grow"].section(_GROW), {"maxRounds": "max_rounds"})
@@ -200,6 +247,8 @@ def read_campaign(path: FilePath) -> Campaign:
         if settings.get("target") == "surface":
             raise given["levels"].error("no levels are computed, since the target is the surface")
         settings |= _renamed(given["levels"].section(_LEVELS), {"maxEnergy": "max_energy"})
+    if "spectrum" in given:
+        settings["spectrum"] = _spectrum(given["spectrum"], molecule, folder)
     try:
         return Campaign(**settings)
     except InputError as error:
@@ -209,6 +258,21 @@ def read_campaign(path: FilePath) -> Campaign:
 
 def _renamed(values: dict[str, Any], names: dict[str, str]) -> dict[str, Any]:
     return {names.get(name, name): value for name, value in values.items()}
+
+
+def _spectrum(entry: YamlEntry, molecule: _Molecule, folder: Path) -> SpectrumSettings:
+    given = entry.section(_SPECTRUM)
+    if "dipoles" in given:
+        given["dipole_method"], rest = _method(given.pop("dipoles"), _METHOD, molecule, folder, optional=True)
+        given["dipole_points"] = rest.get("points")
+    given |= {name: folder / os.path.expanduser(given[name]) for name in _OUTPUTS if name in given}
+    return SpectrumSettings(**_renamed(given, {"maxEnergy": "max_energy", "maxJ": "max_J", **_OUTPUTS}))
+
+
+def _picture(entry: YamlEntry) -> str:
+    if not entry.text().lower().endswith((".png", ".pdf", ".svg")):
+        raise entry.error("expected a file name that ends in .png, .pdf or .svg")
+    return entry.text()
 
 
 def _parameters(entry: YamlEntry) -> dict[str, Any]:
@@ -259,13 +323,16 @@ def _read_molecule(path: Path, unit: str | None) -> tuple[Dataset, ElectronicSta
 
 
 def _method(
-    entry: YamlEntry, readers: Readers, molecule: tuple[Any, dict[str, int], ElectronicState], folder: Path
+    entry: YamlEntry, readers: Readers, molecule: _Molecule, folder: Path, optional: bool = False
 ) -> tuple[Any, dict[str, Any]]:
-    """The method in a section or in the short form THEORY/BASIS, and the section's other settings."""
+    """The method in a section or in the short form THEORY/BASIS, and the section's other settings.
+
+    An `optional` method is None where the section has only those.
+    """
     short = isinstance(entry.node.value, str) and entry.node.value
     given = {"method": entry.text()} if short else entry.section(readers)
     rest = {name: given.pop(name) for name in ("points", "maxEnergy") if name in given}
-    if readers is _GRID and not given:
+    if optional and not given:
         return None, rest
     numbers, electrons, stated = molecule
     with entry.blamed():

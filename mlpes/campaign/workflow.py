@@ -1,4 +1,4 @@
-"""A campaign: grid, labels, surface and levels, in rounds that add points until the result stops moving."""
+"""A campaign: grid, labels, surface and levels, in rounds until the result stops moving; then a spectrum."""
 
 import itertools
 import logging
@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from mlpes.campaign.dipoles import CampaignDipoles
 from mlpes.campaign.rounds import Ending, NoLevels, Rounds
 from mlpes.campaign.settings import Campaign, is_result_name, read_campaign
+from mlpes.campaign.spectrum import check_spectrum_files, finish_with_spectrum
 from mlpes.campaign.study import Study
 from mlpes.molecules.writing import write_text, write_xyz
 from mlpes.runtime.errors import InputError
@@ -20,6 +22,7 @@ from mlpes.scheduler.records import locked, open_folder
 from mlpes.surface.model import Surface
 
 if TYPE_CHECKING:
+    from mlpes.spectra.absorption import Spectrum
     from mlpes.vibration.levels import Levels
 
 _log = logging.getLogger("mlpes")
@@ -32,7 +35,7 @@ class CampaignResult:
     Attributes
     ----------
     surface : Surface
-        The last round's model, in hartree.
+        The last round's model, in hartree. After a spectrum, it has dipoles.
     levels : Levels or None
         Its vibrational levels; None if the target is the surface, or the last surface gave none.
     ending : str
@@ -40,12 +43,18 @@ class CampaignResult:
         "grid" with too few points left.
     study : Study
         The grid, and each round's points and outcome.
+    dipoles : CampaignDipoles or None
+        The computed dipoles, their method and whether they have converged; None without a spectrum.
+    spectrum : Spectrum or None
+        The line list, if the campaign asks for one and its last surface gave levels.
     """
 
     surface: Surface
     levels: "Levels | None"
     ending: Ending
     study: Study
+    dipoles: CampaignDipoles | None = None
+    spectrum: "Spectrum | None" = None
 
 
 def run_campaign(
@@ -53,7 +62,8 @@ def run_campaign(
 ) -> CampaignResult:
     """Run a campaign from a rough geometry to converged levels, or carry on with one that was stopped.
 
-    The work folder then holds grid.xyz, model.npz, levels.dat and each method's labels.
+    The work folder then holds grid.xyz, model.npz, levels.dat and each method's labels. A campaign with a
+    `spectrum` section goes on to dipoles, a line list and its picture.
 
     Parameters
     ----------
@@ -74,7 +84,8 @@ def run_campaign(
     InputError
         If the file is wrong, results would replace other files, or the first round exceeds the budget.
     FitError
-        If no grid can be made, most calculations fail, or three surfaces in a row give no levels.
+        If no grid can be made, most calculations fail, three surfaces in a row give no levels, or no method
+        gives the dipoles for a spectrum.
     Unfinished
         If calculations are left at the end of a time limit. The same call carries on with them.
     """
@@ -82,6 +93,8 @@ def run_campaign(
     if not Path(campaign.work_dir, "studies").exists():
         for path in filter(is_result_name, Path(campaign.work_dir).glob("*")):
             raise InputError("would be replaced by the campaign's results; choose another workDir", path)
+    if campaign.spectrum is not None:
+        check_spectrum_files(campaign)
     lock = open_folder(campaign.work_dir) / "campaign.lock"
     with locked(lock, wait=False) as free:
         if not free:
@@ -97,7 +110,10 @@ def run_campaign(
             raise
         surface, levels = study.surface(len(study.outcomes)), rounds.levels
         _publish(study, levels)
-    return CampaignResult(surface, levels, ending, study)
+        if campaign.spectrum is None or levels is None:
+            return CampaignResult(surface, levels, ending, study)
+        dipoles, spectrum = finish_with_spectrum(study, levels, retry_failed, say)
+    return CampaignResult(dipoles.surface, levels, ending, study, dipoles, spectrum)
 
 
 def _publish(study: Study, levels: "Levels | None") -> None:

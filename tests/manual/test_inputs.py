@@ -29,7 +29,7 @@ def test_every_input_is_run_here():
     assert [path.name for path in INPUTS.iterdir() if f'"{path.name}' not in source] == []
 
 
-@pytest.mark.parametrize("name", ["water.yaml", "ch3cl_ccsdt.inp"])
+@pytest.mark.parametrize("name", ["water.yaml", "water_spectrum.yaml", "ch3cl_ccsdt.inp"])
 def test_copies_of_the_examples_that_the_tutorial_runs(name):
     assert (INPUTS / name).read_text() == (ROOT / "mlpes" / "data" / "examples" / name).read_text()
 

@@ -112,7 +112,7 @@ _SOME_METHOD = "method|calculator|template|program"
 TASKS = (
     ProgramTask(
         "campaign",
-        "From one geometry to vibrational levels, as a YAML file describes. The same as mlpes FILE.yaml.",
+        "From one geometry to levels or a line list, as a YAML file describes. The same as mlpes FILE.yaml.",
         "campaign:campaign",
         (Keyword("campaignFile", INPUT, "The campaign's YAML file."), RETRY, CONTROL),
         required=("campaignFile",),
@@ -196,6 +196,11 @@ EXAMPLES = (
         "water",
         "From a rough geometry of water to CCSD(T) levels (needs PySCF).",
         {"water.yaml": "examples/water.yaml"},
+    ),
+    Example(
+        "water_spectrum",
+        "From a rough geometry of water to its CCSD(T) line list at 296 K (needs PySCF).",
+        {"water_spectrum.yaml": "examples/water_spectrum.yaml"},
     ),
     Example(
         "ch3cl_ccsdt",

@@ -57,12 +57,36 @@ def campaign(run: Run) -> int | None:
             axes.set(
                 xlabel=f"Points by {settings.methods[0].title}", ylabel="Change in the round / cm$^{-1}$"
             )
-    run.say(f"\nThe labels took {core_time(outcome.core_hours)}. Results are in {settings.work_dir}.")
+    if result.spectrum is not None:
+        _report_spectrum(run, result)
+    hours = outcome.core_hours + (result.dipoles.core_hours if result.dipoles else 0)
+    run.say(f"\nThe labels took {core_time(hours)}. Results are in {settings.work_dir}.")
     if outcome.problem:
         raise FitError(f"the last surface gives no levels: {outcome.problem}")
 
     run.say(_verdict(result, changes[-1]))
     return 0 if result.ending == "converged" else 1
+
+
+def _report_spectrum(run: Run, result: "CampaignResult") -> None:
+    from mlpes.campaign.dipoles import TOLERANCE
+    from mlpes.campaign.spectrum import SpectrumFiles
+    from mlpes.cli.tasks.spectrum import report_spectrum
+
+    dipoles = result.dipoles
+    assert dipoles is not None and result.spectrum is not None
+    run.say(f"\nDipoles: {len(dipoles.data)} by {dipoles.method}")
+    report_failures(run, {f"the dipole at grid point {at + 1}": why for at, why in dipoles.failures.items()})
+    if not dipoles.converged:
+        run.note(
+            f"the intensities have not settled to {TOLERANCE:.0%}: the last dipoles moved one by "
+            f"{dipoles.change:.1%}. Give the dipoles more points, and if they have all, the first method too."
+        )
+    figures = {name: getattr(dipoles, name) for name in ("method", "change", "converged", "core_hours")}
+    run.results["dipoles"] = {**figures, "points": len(dipoles.data), "failed": len(dipoles.failures)}
+    report_spectrum(run, result.spectrum)
+    files = run.results["files"] = [str(path) for path in SpectrumFiles.of(result.study.campaign).paths]
+    run.say(f"Wrote {', '.join(files)}")
 
 
 def _verdict(result: "CampaignResult", change: float | None) -> str:
@@ -106,12 +130,28 @@ def _report_lost_labels(run: Run, study: "Study") -> None:
         )
 
 
+def _announce_spectrum(run: Run, study: "Study") -> None:
+    from mlpes.campaign.dipoles import first_dipoles
+    from mlpes.campaign.spectrum import check_spectrum_files
+
+    campaign, settings = study.campaign, study.campaign.spectrum
+    assert settings is not None
+    check_spectrum_files(campaign)
+    count = first_dipoles(settings, len(campaign.geometries.numbers))
+    method = (
+        settings.dipole_method.title if settings.dipole_method else "the best method that is cheap enough"
+    )
+    run.say(f"A spectrum at {settings.temperature:g} K comes last, from {count} or more dipoles by {method}.")
+
+
 def _look_at(run: Run, study: "Study") -> None:
     """Status and dry run: the rounds so far and the next calculations, of which none is made."""
     from mlpes.campaign.rounds import first_round, plan_lines
 
     settings = study.campaign
     run.results.update(has_grid=study.has_grid, rounds_done=len(study.outcomes))
+    if settings.spectrum is not None:
+        _announce_spectrum(run, study)
     for number in range(1, len(study.outcomes) + 1):
         run.say(study.describe(number))
     if not study.has_grid:
