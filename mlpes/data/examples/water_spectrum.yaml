@@ -22,7 +22,7 @@ levels:
 spectrum:
   temperature: 296        # K
   maxEnergy: 4300         # the highest wavenumber of a line, in cm-1
-  dipoles: CCSD(T)/aug-cc-pVDZ   # intensities need diffuse functions more than a large basis
+  dipoles: CCSD(T)/def2-SVPD   # a small basis with diffuse functions, made for electric properties
   exomolOut: water        # water.states, water.trans, water.pf and water.def
   hitranOut: water.par
   plotOut: water.png
