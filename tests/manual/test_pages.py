@@ -261,7 +261,7 @@ def campaigns(page, fixture):
     Path("water.yaml").write_text(page.take("yaml", "geometry:") + page.take("yaml", "spectrum:"))
     assert page.terminal("mlpes water.yaml dryRun")["rounds_done"] == 0  # The tutorial runs a campaign.
     assert read_campaign("water.yaml").first_points == [60, 30]
-    assert "30 or more dipoles by CCSD(T)/aug-cc-pVDZ" in page.terminal.printed
+    assert "30 or more dipoles by CCSD(T)/def2-SVPD" in page.terminal.printed
     page.terminal("mlpes example water_spectrum")
     page.terminal("mlpes water_spectrum.yaml dryRun")
 
