@@ -18,6 +18,8 @@ if __name__ == "__main__":
     bond = nitrogen.basis.SimpleDVR(0.66, 1.42, stretches, basis="ho")
     grids = [bond, bond, nitrogen.basis.SimpleDVR(55, 165, bends, basis="ho")]
     valence = nitrogen.coordsys.Valence3(angle="deg", embedding_mode=1)
-    hamiltonian = nitrogen.ham.NonLinear(grids, valence, valence**PES, [HYDROGEN, OXYGEN, HYDROGEN], J, Vmax=6e4)
+    hamiltonian = nitrogen.ham.NonLinear(
+        grids, valence, valence**PES, [HYDROGEN, OXYGEN, HYDROGEN], J, Vmax=6e4
+    )
     energies, _ = nitrogen.linalg.eigstrp(hamiltonian, k=count, tol=1e-4)
     print(json.dumps(sorted(energies.real.tolist())))

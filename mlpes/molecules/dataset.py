@@ -49,6 +49,8 @@ class Dataset:
         The number of unpaired electrons.
     dipoles : array of shape (n, 3), optional
         In debye, from negative to positive charge, along the axes of `xyz`. A geometry without one has NaN.
+    dipoles_asked : bool, default True
+        Set by `read`. Dipoles that it found unasked never stop `fit`, which leaves faulty ones out.
     """
 
     numbers: np.ndarray
@@ -63,6 +65,7 @@ class Dataset:
     gradient_reading: GradientReading | None = None
     spin: int = 0
     dipoles: np.ndarray | None = None
+    dipoles_asked: bool = True
 
     def __post_init__(self) -> None:
         if self.length_unit is not None and (size := length_in_angstrom(self.length_unit)) != 1:

@@ -217,7 +217,9 @@ def read(
         )
         data = replace(data, gradients=_reordered(found, data.orders), gradient_reading=reading)
     data = _verified(data, source, values or geometries)
-    return replace(data, dipoles=_dipoles(source, wanted, dipole_file, rows, limit))
+    return replace(
+        data, dipoles=_dipoles(source, wanted, dipole_file, rows, limit), dipoles_asked=bool(wanted.dipoles)
+    )
 
 
 def _with_dipoles(

@@ -126,8 +126,12 @@ class VibrationalBasis:
             return np.zeros(3)
         responses = np.array([-2 * self._terms[axis, axis][0] for axis in range(3)]).T
         responses[0], responses[1:] = 0, responses[1:] / self.terms[1:, None]
-        sizes = np.linalg.norm(responses, axis=0) + 1e-30
-        functions = self.functions.combined(np.column_stack([np.eye(len(responses), 1), responses / sizes]))
+        sizes = np.linalg.norm(responses, axis=0)
+        ground = np.eye(len(responses), 1)
+        # A diatomic has no G about its axis, and the ground state stands in for that response of size 0.
+        functions = self.functions.combined(
+            np.hstack([ground, np.where(sizes, responses / sizes.clip(1e-300), ground)])
+        )
         sample = functions.sample(_POINTS, tails=True)
         amplitudes = functions.amplitudes(sample, FINE)
         weights = amplitudes[:, :1] * amplitudes[:, 1:] * sizes

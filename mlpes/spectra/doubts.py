@@ -7,7 +7,7 @@ from mlpes.spectra.rotor import Rotor
 from mlpes.vibration.variational.davidson import LEAST_GAP
 from mlpes.vibration.variational.pairs import PairHamiltonian
 
-# These were set so that the estimates cover the change to a much larger basis in `benchmarks/rotation.py`.
+# These were set so that the estimates cover the change to a much larger basis in `benchmarks/line_lists.py`.
 _EDGE_HEIGHT, _EDGE_SHARE = (
     0.8,
     0.88,

@@ -20,7 +20,7 @@ from mlpes.vibration.molecule import Molecule
 from mlpes.vibration.solving import prepared, require_positive
 
 MOST_LINES = 200_000_000  # They take 10 GB of temporary files.
-_LEAST_WAVENUMBER = 1e-4  # cm-1; levels that are closer may have come out in either order
+_LEAST_WAVENUMBER = 1e-6  # cm-1; the last digit of the files
 
 
 def line_list(

@@ -1,6 +1,7 @@
 """From a data set to a surface."""
 
 import hashlib
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -110,9 +111,17 @@ def _set_aside(surface: Surface) -> list[Suspect]:
 
 
 def _with_any_dipoles(model: Surface, levels: Sequence[Dataset], options: FitOptions) -> Surface:
-    if options.learn_dipoles and not options.correction and any(map(has_dipoles, levels)):
+    if not options.learn_dipoles or options.correction or not any(map(has_dipoles, levels)):
+        return model
+    try:
         return _with_dipoles(model, levels, options)
-    return model
+    except InputError as error:
+        if any(level.dipoles_asked for level in levels if has_dipoles(level)):
+            raise
+        warnings.warn(
+            f"the model has no dipoles, since those in the file cannot be learned: {error}", stacklevel=3
+        )
+        return model
 
 
 def _with_dipoles(model: Surface, levels: Sequence[Dataset], options: FitOptions) -> Surface:

@@ -97,7 +97,8 @@ def report_levels(
     run.results.update({name: getattr(levels, name) for name in _RESULTS})
     if levels.rotational_constants is not None:  # JSON has no NaN, which is a linear molecule's A.
         run.results["rotational_constants"] = [
-            [None if np.isnan(value) else value for value in row] for row in levels.rotational_constants.tolist()
+            [None if np.isnan(value) else value for value in row]
+            for row in levels.rotational_constants.tolist()
         ]
     run.results["modes"] = [vars(mode) for mode in levels.modes]
     if run.get("levelsOut"):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import starmap
 
 import numpy as np
 from scipy import sparse
@@ -114,4 +115,17 @@ def group_gains(solution: Solution, before: Solution) -> list[list[np.ndarray]]:
     """About how much each level of each block owes to the new stretch functions, and to the new bend ones."""
     overlaps = _overlaps(solution.stretches, before.stretches), _overlaps(solution.bends, before.bends)
     novelties = block_diag(*((1 - (overlap.astype(float) ** 2).sum(axis=1)).clip(0) for overlap in overlaps))
-    return [[novelty @ block.owed for block in solution.blocks] for novelty in novelties]
+    groups = (solution.stretches, before.stretches), (solution.bends, before.bends)
+    return [
+        [
+            novelty @ block.owed + relaxed[block.pairs[:, number]] @ block.vectors**2
+            for block in solution.blocks
+        ]
+        for number, (novelty, relaxed) in enumerate(zip(novelties, starmap(_relaxation, groups)))
+    ]
+
+
+def _relaxation(new: Contracted, old: Contracted) -> np.ndarray:
+    """About what each function gains from the new primitives: its share of them, times their distance in energy."""
+    added = old.primitives.find(new.primitives.quanta) < 0
+    return (new.vectors[added] ** 2).sum(axis=0) * (old.energies.max() - new.energies).clip(0)
