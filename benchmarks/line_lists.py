@@ -2,7 +2,8 @@
 
     python benchmarks/line_lists.py DATA [--rows ...] [--peers PYTHON]
 
-DATA is the folder of third-party data. The rows hapi and nitrogen need a PYTHON that has hitran-api and nitrogen.
+DATA is the folder of third-party data. The rows hapi and nitrogen need a PYTHON that has hitran-api and
+nitrogen.
 """
 
 import argparse
@@ -84,8 +85,8 @@ def ch3cl(options):
         result.write_exomol(Path(folder, "ch3cl"))
         result.write_hitran(Path(folder, "ch3cl.par"))
         result.plot(Path(folder, "ch3cl.png"))
-    # A band's lines hold its intensity times the share of the molecules in the listed levels of the ground state,
-    # less what they emit.
+    # A band's lines hold its intensity times the share of the molecules in the listed levels of the ground
+    # state, less what they emit.
     coldness, ground = 1.438776877 / 296, ~states.quanta.any(axis=1)
     share = (
         states.degeneracies[ground] @ np.exp(-coldness * states.energies[ground]) / result.partition_function

@@ -6,6 +6,7 @@ error has the last word: it decides which classes stay, and refines the few numb
 with the amount of data.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -53,27 +54,31 @@ class Tuned:
 def tune(start: Hyperparameters, problem: Problem) -> Tuned:
     with progress("Tuning") as advance:
         if not problem.options.check_labels:
-            chosen = _by_held_out_error(_best_of_starts(start, problem, advance), problem, advance)
+            chosen = _by_held_out_error([_best_of_starts(start, problem, advance)], problem, advance)
             return Tuned(chosen, problem, problem.noise(chosen.growth), [])
-        chosen, screening = _likely_without_suspects(start, problem, advance)
+        likely, screening = _likely_without_suspects(start, problem, advance)
         problem = screening.applied_to(problem)
         if len(problem.walls):
-            chosen, noise = _with_walls(chosen, start, problem, screening, advance)
+            chosen, noise = _with_walls(likely, start, problem, screening, advance)
         else:
-            chosen = _by_held_out_error(chosen, problem, advance)
+            chosen = _by_held_out_error(likely, problem, advance)
             noise = problem.noise(chosen.growth)
     return Tuned(chosen, problem, noise, screening.suspects)
 
 
 def _with_walls(
-    likely: Hyperparameters, start: Hyperparameters, problem: Problem, screening: Screening, advance: Advance
+    likely: Sequence[Hyperparameters],
+    start: Hyperparameters,
+    problem: Problem,
+    screening: Screening,
+    advance: Advance,
 ) -> tuple[Hyperparameters, np.ndarray]:
     """Tune without the very high points and soften them, and also with them: a smooth wall teaches much."""
     wary = _by_held_out_error(likely, problem, advance)
     softened = softened_noise(wary, problem, screening)
     trusting = replace(problem, walls=problem.walls[:0])
-    bold = _best_of_starts(start, trusting, advance) if _is_small(problem) else likely
-    bold = _by_held_out_error(bold, trusting, advance)
+    starts = [_best_of_starts(start, trusting, advance)] if _is_small(problem) else likely
+    bold = _by_held_out_error(starts, trusting, advance)
     plain = problem.noise(bold.growth)
     harm = error_of_the_well(bold, problem, plain) / error_of_the_well(wary, problem, softened)
     return (bold, plain) if harm <= _AFFORDABLE_HARM else (wary, softened)
@@ -86,19 +91,27 @@ def _is_small(problem: Problem) -> bool:
     )
 
 
-def _by_held_out_error(chosen: Hyperparameters, problem: Problem, advance: Advance) -> Hyperparameters:
+def _by_held_out_error(
+    likely: Sequence[Hyperparameters], problem: Problem, advance: Advance
+) -> Hyperparameters:
+    """The best of the `likely` ones, once each has been refined."""
     some, more = problem.subset(_ORDER_ROWS), problem.subset(_REFINING_ROWS)
-    chosen = refined(_without_idle_classes(chosen, problem, some), problem, some, advance, thorough=True)
+    found = [
+        refined(_without_idle_classes(one, problem, some), problem, some, advance, thorough=True)
+        for one in likely
+    ]
+    chosen = min(found, key=lambda one: held_out_score(one, problem, some)) if found[1:] else found[0]
     return refined(chosen, problem, more, advance, thorough=False) if len(more) > len(some) else chosen
 
 
 def _likely_without_suspects(
     start: Hyperparameters, problem: Problem, advance: Advance
-) -> tuple[Hyperparameters, Screening]:
+) -> tuple[list[Hyperparameters], Screening]:
     """Tune and judge in turn.
 
     A model that has bent to wrong labels takes them for noise and shows only the worst, so all that may be
-    wrong are left out until they no longer matter, and only then is the verdict given.
+    wrong are left out until they no longer matter, and only then is the verdict given. If that calls for one
+    more tuning, the one before remains a candidate in a large set: a few labels can lead to another optimum.
     """
     refuse_shifted_labels(start, problem)
     chosen = rough_guess(start, replace(problem, suspects=disputed(problem)))
@@ -115,7 +128,9 @@ def _likely_without_suspects(
     refuse_unrelated_labels(screening, problem)
     judged = screening.applied_to(problem)
     seen, deserved = (set(one.subset(LIKELIHOOD_ROWS, alike=True)) for one in (cleared, judged))
-    return (chosen if seen == deserved else _best_of_starts(start, judged, advance)), screening
+    if seen == deserved:
+        return [chosen], screening
+    return [_best_of_starts(start, judged, advance), *([] if _is_small(judged) else [chosen])], screening
 
 
 def _best_of_starts(start: Hyperparameters, problem: Problem, advance: Advance) -> Hyperparameters:
