@@ -43,7 +43,8 @@ def h2s(options):
     lines, _ = references.lines_of(options.data, "h2s_rovib", 5400, 20)
     deviations, agree = references.against_exomol(options.data, lines.states)
     return (
-        f"{len(deviations)} levels within {np.abs(deviations).max():.4f} cm-1; counts and weights agree: {agree}; "
+        f"{len(deviations)} levels within {np.abs(deviations).max():.4f} cm-1; counts and weights "
+        f"agree: {agree}; "
         f"Q = {lines.states.partition_function(296):.3f} against 505.792; {len(lines):,} lines"
     )
 
@@ -58,13 +59,13 @@ def h3plus(options):
 
 
 def water(options):
-    ratios = references.against_hitran_water(
-        options.data, references.lines_of(options.data, "h2o", 5000, 6)[0]
-    )
-    return "; ".join(
-        f"{band}: {np.mean(np.abs(values - 1) < 0.02):.0%} of {len(values)} within 2 %, median {np.median(values):.3f}"
-        for band, values in sorted(ratios.items())
-    )
+    texts = []
+    for max_J in 3, 5:
+        lines, _ = references.lines_of(options.data, "h2o", 5000, max_J)
+        for band, ratios in sorted(references.against_hitran_water(options.data, lines).items()):
+            close = f"{np.sum(np.abs(ratios - 1) < 0.02)} of {len(ratios)} within 2 %"
+            texts.append(f"\n  J <= {max_J}, {band}: {close}, median {np.median(ratios):.3f}")
+    return "".join(texts)
 
 
 def h2co(options):
@@ -72,8 +73,8 @@ def h2co(options):
     states = mlpes.rovibrational_levels(potential, 3200, 10, **keywords)
     deviations = references.against_trove(states, entry)
     return (
-        f"{len(deviations)} differences within {np.abs(deviations).max():.4f} cm-1; {len(states):,} levels with "
-        f"estimates of {np.median(states.errors):.2f}, at most {states.errors.max():.2f}"
+        f"{len(deviations)} differences within {np.abs(deviations).max():.4f} cm-1; {len(states):,} levels "
+        f"with estimates of {np.median(states.errors):.2f}, at most {states.errors.max():.2f}"
     )
 
 
@@ -97,9 +98,9 @@ def ch3cl(options):
         name: f"{name} {sums[name] / value:.3f}" for name, value in zip(bands.assignments[1:], expected[1:])
     }
     return (
-        f"{len(states):,} levels, {len(result):,} lines; B = {states.energies[states.J == 1][0] / 2:.5f}; Q = "
-        f"{result.partition_function:.0f}, {result.missed_partition:.1%} estimated; {share:.1%} of the molecules in "
-        f"the listed ground state; lines over band: {', '.join(ratios.values())}"
+        f"{len(states):,} levels, {len(result):,} lines; B = {states.energies[states.J == 1][0] / 2:.5f}; "
+        f"Q = {result.partition_function:.0f}, {result.missed_partition:.1%} estimated; {share:.1%} of the "
+        f"molecules in the listed ground state; lines over band: {', '.join(ratios.values())}"
     )
 
 
@@ -114,8 +115,8 @@ def hapi(options):
     ours = result.cross_section(grid)[1]
     seen = theirs > 1e-3 * theirs.max()
     return (
-        f"{len(result):,} lines; areas differ by {ours.sum() / theirs.sum() - 1:.2%}, and the {seen.sum():,} points "
-        f"above a thousandth of the peak by at most {np.abs(ours / theirs - 1)[seen].max():.2%}"
+        f"{len(result):,} lines; areas differ by {ours.sum() / theirs.sum() - 1:.2%}, and points above a "
+        f"thousandth of the peak by at most {np.abs(ours / theirs - 1)[seen].max():.2%}"
     )
 
 
@@ -167,8 +168,9 @@ def estimates(options):
                 states.energies[own] - finer.energies[references.of_kind(finer, *kind)[: len(own)]]
             )
         texts.append(
-            f"\n  {name}: {len(states):,} levels; covered {np.mean(states.errors >= changes):.0%}, median estimate "
-            f"{np.median(states.errors):.3f}, median change {np.median(changes):.4f}, largest {changes.max():.3f}"
+            f"\n  {name}: {len(states):,} levels; covered {np.mean(states.errors >= changes):.0%}, median "
+            f"estimate {np.median(states.errors):.3f}, median change {np.median(changes):.4f}, largest "
+            f"{changes.max():.3f}"
         )
     return "".join(texts)
 

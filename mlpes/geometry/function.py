@@ -24,7 +24,7 @@ class FunctionPotential:
     The function takes a batch (n, atoms, 3) or one geometry (atoms, 3); a trial tells which.
     """
 
-    unit, fitted, has_dipoles = "cm-1", False, False
+    unit, fitted, has_dipoles, open_shell = "cm-1", False, False, False
 
     def __init__(self, function: Callable[..., Any], numbers: np.ndarray, reference: np.ndarray | None):
         self.numbers, self.reference, self._function = numbers, reference, function

@@ -30,6 +30,10 @@ class Potential(Protocol):
         """Whether the energies are estimates, with uncertainties and a region beyond the data."""
 
     @property
+    def open_shell(self) -> bool:
+        """Whether the molecule is known to have unpaired electrons."""
+
+    @property
     def has_dipoles(self) -> bool:
         """Whether `dipoles` can be asked for."""
 

@@ -6,6 +6,7 @@ from mlpes.spectra.basis import VibrationalBasis
 from mlpes.spectra.rotor import Rotor
 from mlpes.vibration.variational.davidson import LEAST_GAP
 from mlpes.vibration.variational.pairs import PairHamiltonian
+from mlpes.vibration.variational.selection import BlockLevels
 
 # These were set so that the estimates cover the change to a much larger basis in `benchmarks/line_lists.py`.
 _EDGE_HEIGHT, _EDGE_SHARE = (
@@ -13,8 +14,8 @@ _EDGE_HEIGHT, _EDGE_SHARE = (
     0.88,
 )  # States beyond this height, or share of the highest, are the last layer.
 _NEXT_LAYER = 0.5  # of the last layer's gain is still to come
-_HIGHER_ORDERS = 0.25  # of the second-order gains; what perturbation theory misses of them
-_CAUTION = 1.5  # on what a level lacks of the ground state's couplings, which grow with its quanta
+_HIGHER_ORDERS = 0.1  # of the second-order gains; what perturbation theory misses of them
+_OF_LACKING = 0.5  # of what a level is given for the states that it lacks, since its couplings are its own
 
 
 class Doubts:
@@ -38,24 +39,20 @@ class Doubts:
         )
         self._edge = edge * spare
 
-    def of_basis(
-        self,
-        vibrations: np.ndarray,
-        rotations: np.ndarray,
-        owed: np.ndarray,
-        neglected: np.ndarray,
-        gains: np.ndarray,
-    ) -> np.ndarray:
-        """Of levels with these shares (functions, levels), and the `gains` from `ground_gains`.
+    def lacking(self, vibrations: np.ndarray, rotations: np.ndarray, gains: np.ndarray) -> np.ndarray:
+        """What levels with these shares (functions, levels) would gain from states beyond the highest.
 
-        A level on a state of term value E lacks the states beyond the highest one. What it would gain from
-        them is about what the ground state gains from those beyond the highest less E.
+        For a state of term value E, that is about what the ground state `gains` from those beyond the highest
+        less E.
         """
         terms = self._basis.terms
-        beyond = terms[:, None] > terms.max() - terms[vibrations.argmax(axis=0)]
-        lacking = _CAUTION * (gains @ rotations * beyond).sum(axis=0)
-        unfinished = _NEXT_LAYER * self._edge @ owed[: len(terms)] + _HIGHER_ORDERS * neglected
-        return self._of_basis @ vibrations + np.maximum(lacking, unfinished)
+        beyond = terms > terms.max() - terms.clip(max=self._basis.levels.energies[-1])[:, None]
+        return ((beyond @ gains @ rotations) * vibrations).sum(axis=0)
+
+    def of_basis(self, vibrations: np.ndarray, levels: BlockLevels, lacking: np.ndarray) -> np.ndarray:
+        """Of the `levels`, once they have been lowered by what they were `lacking`."""
+        further = np.maximum(_OF_LACKING * lacking, _NEXT_LAYER * self._edge @ levels.owed[: len(self._edge)])
+        return self._of_basis @ vibrations + further + _HIGHER_ORDERS * levels.neglected
 
     def of_surface(self, vibrations: np.ndarray, rotations: np.ndarray, rotor: Rotor) -> np.ndarray:
         """One standard deviation: the band origin's, and that of the rotational constants times <J_a^2>."""

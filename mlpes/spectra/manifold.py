@@ -11,15 +11,18 @@ from mlpes.spectra.axial import solve_axial_block
 from mlpes.spectra.basis import VibrationalBasis
 from mlpes.spectra.doubts import Doubts, ground_gains
 from mlpes.spectra.rotor import Rotor
+from mlpes.vibration.variational.davidson import LEAST_GAP
 from mlpes.vibration.variational.pairs import Couplings, PairHamiltonian, interleaved
-from mlpes.vibration.variational.selection import CORE, BlockLevels, Candidates, Window, solve_block
+from mlpes.vibration.variational.selection import BlockLevels, Candidates, Window, solve_block
 from mlpes.vibration.variational.species import join_partners
 
 _BEYOND = 15.0  # cm-1 above the range that are solved too, so that no cluster or set of partners is cut
 _DISTORTED = 3.0  # An excited bend distorts up to so many times as much as the ground state.
 _UNFORESEEN = 0.3  # of that distortion, which second order may miss
 _CLUSTER = 0.3  # cm-1; the errors of the expansion break the symmetry by less, and mix only closer levels
-_NEGLECT = 0.4  # of the tolerance, which is left to perturbation theory
+# Times the tolerance, which is left to perturbation theory. That is right to a few percent where a molecule
+# turns slowly, and small ones are cheap.
+_NEGLECT = {2: 0.4, 3: 0.4, 4: 1.0, 5: 3.0}
 _LEAST_ERROR = 0.1  # of the tolerance, since the operators' matrices neglect about that much
 
 
@@ -74,11 +77,13 @@ class ManifoldSolver:
         candidates = Candidates(hamiltonian, block)
         # Second order overshoots where the distortion is large, and no level falls by half its rotation.
         falls = np.minimum(_DISTORTED * distortions, rotor.energies / 2)[candidates.pairs[:, 1]]
-        core = candidates.diagonal - falls < ground + wanted + CORE
+        core = candidates.diagonal - falls < ground + wanted + LEAST_GAP
         if not core.any():
             return None
         window = Window(wanted, wanted + _UNFORESEEN * falls[core].max() / _DISTORTED)
-        levels = solve_block(candidates, core, window, _NEGLECT * self._tolerance, ground)
+        levels = solve_block(
+            candidates, core, window, _NEGLECT[self.basis.molecule.size] * self._tolerance, ground, weak=True
+        )
         return levels.only(levels.energies <= ground + wanted)
 
     def _sorted_by_species(
@@ -129,9 +134,9 @@ class ManifoldSolver:
             summing(functions, count) @ levels.vectors**2
             for functions, count in zip(levels.pairs.T, (len(self.basis.terms), len(rotor.Ka)))
         )
-        errors = self._doubts.of_basis(vibrations, rotations, levels.owed, levels.neglected, gains)
-        errors = errors.clip(_LEAST_ERROR * self._tolerance)
-        energies = levels.energies - self.basis.states.energies[0]
+        lacking = self._doubts.lacking(vibrations, rotations, gains)
+        errors = self._doubts.of_basis(vibrations, levels, lacking).clip(_LEAST_ERROR * self._tolerance)
+        energies = levels.energies - lacking - self.basis.states.energies[0]
         partners = self._symmetry.counts[species, block]
         shares = self._label_shares @ vibrations
         return {

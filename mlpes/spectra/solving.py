@@ -115,6 +115,13 @@ class RotationRequest:
         self._tolerance = tolerance or max(self._request.tolerance, _FINEST)
         self.counts = self.rigid.counts(self.max_energy, self.max_J)
         self._refuse_too_many()
+        if molecule.well.potential.open_shell:
+            warnings.warn(
+                "the molecule has unpaired electrons, but its levels are those of a totally symmetric "
+                "singlet: they lack fine structure, and their spin weights may be wrong. If it is an ion, "
+                "state its charge",
+                stacklevel=3,
+            )
         self._columns: list[dict[str, np.ndarray]] = []
 
     @cached_property

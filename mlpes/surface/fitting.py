@@ -96,6 +96,7 @@ def _fit(data: Dataset, options: FitOptions) -> Surface:
         "summary": [*summary, *level.regression.remarks()],
         "learned": learn,
         "charge": data.charge,
+        "spin": data.spin,
         "layers": level.regression.reports,
         "checksum": _checksum(numbers, examples),
         "check_labels": options.check_labels,

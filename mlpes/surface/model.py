@@ -79,6 +79,11 @@ class Surface:
         return self.dipole_surface.charge if self.dipole_surface else self.info.get("charge", 0)
 
     @property
+    def open_shell(self) -> bool:
+        """Whether the training data stated unpaired electrons, or the molecule has an odd number."""
+        return bool(self.info.get("spin") or (self.numbers.sum() - self.charge) % 2)
+
+    @property
     def formula(self) -> str:
         """The molecule's formula, such as H3+."""
         return formula(self.numbers, self.charge)

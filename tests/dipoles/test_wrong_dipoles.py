@@ -8,6 +8,7 @@ from toy_dipoles import DEBYE, QUICK, point_dipoles, polar_data
 from toy_surfaces import SHAPES
 
 import mlpes
+from mlpes.molecules.writing import write_xyz
 
 WATER, ION = polar_data("water", 60), polar_data("water", 40, charge=1)
 
@@ -65,3 +66,16 @@ def test_a_few_wrong_dipoles_are_named_and_set_aside(water):
         model = water.with_dipoles(replace(WATER, dipoles=dipoles))
     assert [suspect.index for suspect in model.dipole_suspects] == [4, 17, 40]
     assert model.dipoles(WATER.xyz) == pytest.approx(WATER.dipoles, abs=1e-3)
+
+
+def test_faulty_dipoles_that_nobody_asked_for_do_not_stop_the_fit(tmp_path):
+    data = polar_data("water", 30)
+    comments = [
+        f'Properties=species:S:1:pos:R:3 energy={27.2114 * energy} dipole="{x} {y} {z}"'
+        for energy, (x, y, z) in zip(data.energies, 1000 * data.dipoles)
+    ]
+    write_xyz(path := tmp_path / "old.xyz", data.numbers, data.xyz, comments)
+    with pytest.warns(UserWarning, match="the model has no dipoles.*too large"):
+        assert not mlpes.fit(mlpes.read(path), **QUICK).has_dipoles
+    with pytest.raises(mlpes.InputError, match="too large"):
+        mlpes.fit(mlpes.read(path, dipole_key="dipole"), **QUICK)

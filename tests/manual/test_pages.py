@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from manual.reader import PAGES, ROUGH, Page, check_named_things
+from spectra.references import point_charges
 from toy_chemistry import HARTREE, WATER, water_energy
 from toy_surfaces import toy_data
 
@@ -202,6 +203,17 @@ def levels(page, fixture):
     compared = page.terminal("mlpes vibLevels MLmodelIn=water.npz compareLevels=observed.txt maxEnergy=3000")
     assert compared["energies"][1] == pytest.approx(exact.energies[1], abs=0.1)
     assert compared["comparison"]["references"] == [1594.7]
+
+
+@walk
+def spectra(page, fixture):
+    water, dipole = fixture("water"), point_charges(-0.66, 0.33, 0.33)
+    model = mlpes.fit(replace(water, dipoles=dipole(water.xyz)))
+    model.save("water.npz")
+    levels, written = page.run("mlpes rovibLevels"), page.run("mlpes spectrum")["spectrum"]
+    found = page.python("line_list(", mlpes=mlpes, model=model, function=water_energy, dipole_function=dipole)
+    assert levels["energies"] == pytest.approx(found["lines"].states.energies, abs=0.1)
+    assert written["lines"] == len(found["result"]) == len(Path("water.trans").read_text().splitlines())
 
 
 @walk

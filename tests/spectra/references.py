@@ -103,7 +103,7 @@ def against_h3plus(lines, entry):
 
 
 def against_hitran_water(data, lines):
-    """By upper band, the ratios of the Einstein coefficients to HITRAN's. Lines are paired by their quanta."""
+    """By upper band, the ratios of the Einstein coefficients to HITRAN's. Quanta pair the lines."""
     states, ratios = lines.states, {}
     names = [
         (*quanta, J, Ka, Kc)

@@ -134,12 +134,15 @@ def solve_block(
     neglect: float,
     ground: float | None,
     start: tuple[np.ndarray, np.ndarray] | None = None,
+    weak: bool = False,
 ) -> BlockLevels:
     """The levels of one block. `ground` is the lowest level, unless it lies in this block.
 
     `core` marks the candidates that may lead a level. `start` has the energies of a coarser solution and its
     (levels, candidates) coefficients.
+    If the couplings are `weak`, the core's gains are trusted, so that one round mostly suffices.
     """
+    rough_rounds = 0 if weak else 1
     taken = core | ((~core).sum() < _FEW_PAIRS)
     matrix = PairMatrix(candidates.hamiltonian, candidates.pairs[taken])
 
@@ -158,7 +161,7 @@ def solve_block(
         expected = matrix.energies[: _count(matrix.energies, ground, window)]
         coefficients = gaps = np.zeros((len(expected), len(taken)), np.float32)
     elif start is None:
-        (coefficients, gaps), looseness = perturb(_ROUGH), _FIRST_LOOSENESS
+        (coefficients, gaps), looseness = (perturb(1), 1.0) if weak else (perturb(_ROUGH), _FIRST_LOOSENESS)
         expected = matrix.energies - np.einsum("np,np,np->n", coefficients, coefficients, gaps)
         expected = expected[: _count(expected, ground, window)]
     else:
@@ -168,7 +171,9 @@ def solve_block(
     coefficients, gaps = coefficients[: len(expected)], gaps[: len(expected)]
     for number in range(_ROUNDS if len(expected) and not taken.all() else 0):
         gains, allowed = coefficients**2 * gaps, looseness * allowances(expected)
-        if number > 1 and ((gains.sum(axis=1) < _SLACK * allowed).all() or len(matrix.pairs) >= _MOST_PAIRS):
+        if number > rough_rounds and (
+            (gains.sum(axis=1) < _SLACK * allowed).all() or len(matrix.pairs) >= _MOST_PAIRS
+        ):
             break
         chosen = _choose(gains, allowed, _MOST_PAIRS - len(matrix.pairs))
         if len(chosen):
@@ -177,7 +182,11 @@ def solve_block(
             matrix.extend(
                 candidates.pairs[chosen], candidates.diagonal[chosen], guesses, _PRECISION * allowed
             )
-        (coefficients, gaps), expected, looseness = perturb(1 if number else _ROUGH), matrix.energies, 1.0
+        (coefficients, gaps), expected, looseness = (
+            perturb(_ROUGH if number < rough_rounds else 1),
+            matrix.energies,
+            1.0,
+        )
         if matrix.energies[0] < 0:  # The polynomial has a hole.
             break
     return _finished(candidates, matrix, coefficients, gaps)

@@ -126,6 +126,6 @@ def group_gains(solution: Solution, before: Solution) -> list[list[np.ndarray]]:
 
 
 def _relaxation(new: Contracted, old: Contracted) -> np.ndarray:
-    """About what each function gains from the new primitives: its share of them, times their distance in energy."""
+    """About what each function gains from new primitives: its share of them, times their distance."""
     added = old.primitives.find(new.primitives.quanta) < 0
     return (new.vectors[added] ** 2).sum(axis=0) * (old.energies.max() - new.energies).clip(0)
