@@ -79,7 +79,7 @@ class DipoleStage:
         assert study.campaign.spectrum is not None
         self._study, self._campaign, self._retry, self._say = study, study.campaign, retry_failed, say
         self._settings, self._outcome = study.campaign.spectrum, study.outcomes[-1]
-        self._surface, self._levels = study.surface(len(study.outcomes)), levels
+        self._surface, self._levels = study.final_surface(), levels
         self._points = self._in_order_of_merit()
         self._first = min(first_dipoles(self._settings, len(study.grid.numbers)), len(self._points))
         # Dipoles may take as long as the energies did, and what those left of the budget.

@@ -184,6 +184,12 @@ class Study:
         """The surface after round `number`."""
         return Surface.from_content(read_archive(self.model_path(number))[1])
 
+    def final_surface(self) -> Surface:
+        """The last round's surface, with its false wells closed."""
+        if not (path := self._round_path(len(self.outcomes), "closed")).exists():
+            self.surface(len(self.outcomes)).with_closed_wells().save(path)
+        return Surface.from_content(read_archive(path)[1])
+
     def targets(self, number: int) -> Targets:
         """Where the surface after round `number` has to be right."""
         return Targets(**read_archive(self._round_path(number, "targets"))[1])

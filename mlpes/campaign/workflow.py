@@ -2,7 +2,6 @@
 
 import itertools
 import logging
-import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +16,7 @@ from mlpes.campaign.spectrum import check_spectrum_files, finish_with_spectrum
 from mlpes.campaign.study import Study
 from mlpes.molecules.writing import write_text, write_xyz
 from mlpes.runtime.errors import InputError
-from mlpes.runtime.files import FilePath, atomic_write
+from mlpes.runtime.files import FilePath
 from mlpes.scheduler.records import locked, open_folder
 from mlpes.surface.model import Surface
 
@@ -108,7 +107,7 @@ def run_campaign(
         except NoLevels:
             _publish(study, None)
             raise
-        surface, levels = study.surface(len(study.outcomes)), rounds.levels
+        surface, levels = study.final_surface(), rounds.levels
         _publish(study, levels)
         if campaign.spectrum is None or levels is None:
             return CampaignResult(surface, levels, ending, study)
@@ -121,11 +120,7 @@ def _publish(study: Study, levels: "Levels | None") -> None:
     folder, grid, outcome = study.home, study.grid, study.outcomes[-1]
     state = study.campaign.methods[0].state.comment
     write_xyz(folder / "grid.xyz", grid.numbers, grid.xyz, [state.strip()] * len(grid))
-    with (
-        open(study.model_path(len(study.outcomes)), "rb") as source,
-        atomic_write(folder / "model.npz", "wb") as copy,
-    ):
-        shutil.copyfileobj(source, copy)
+    study.final_surface().save(folder / "model.npz")
     energies, _ = study.energies(outcome.tried)
     for method, index, _ in outcome.contradictions:
         energies[method][index] = np.nan

@@ -56,7 +56,7 @@ def fit_automatic(
     level = TheoryLevel(
         descriptor, regression, examples, guard, suspects, problem.examples.xyz[problem.suspects]
     )
-    if not options.correction and len(problem.candidates) > 2 * examples.freedom:
+    if options.close_wells and not options.correction:
         level = without_false_wells(level, coverage, energies, options.seed)
     kinds = Counter(kind for kind, _ in chosen.valence.features)
     described = ", ".join(f"{count} {kind}{'s' * (count > 1)}" for kind, count in kinds.items())

@@ -97,6 +97,7 @@ def _fit(data: Dataset, options: FitOptions) -> Surface:
         "learned": learn,
         "charge": data.charge,
         "spin": data.spin,
+        "open_wells": not options.close_wells,
         "layers": level.regression.reports,
         "checksum": _checksum(numbers, examples),
         "check_labels": options.check_labels,

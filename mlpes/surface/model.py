@@ -164,6 +164,17 @@ class Surface:
         """The same model without the wall that rises beyond its data."""
         return replace(self, levels=[replace(level, guard=None) for level in self.levels])
 
+    def with_closed_wells(self, seed: int = 0) -> "Surface":
+        """The same model after the search for false wells, if it was fitted with `close_wells=False`."""
+        from mlpes.surface.wells import without_false_wells
+
+        first = self.levels[0]
+        if not self.info.get("open_wells") or first.guard is None or self.is_correction:
+            return self
+        energies = first.evaluate(first.examples.xyz, with_gradients=False)[0]
+        closed = without_false_wells(first, self._coverage, energies, seed)
+        return replace(self, levels=[closed, *self.levels[1:]], info=self.info | {"open_wells": False})
+
     def require_smooth(self) -> None:
         """Refuse a kernel with cusps: a Hessian knows nothing of the curvature that sits in them."""
         for level in self.levels:

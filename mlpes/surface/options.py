@@ -44,6 +44,9 @@ class FitOptions(Settings):
     check_shift : bool, default True
         If False, labels are not tried beside the next geometry. This is for a sample of a data set that has
         passed `require_unshifted`.
+    close_wells : bool, default True
+        If False, the automatic model does not look for false wells beyond its data, which only dynamics and
+        optimisers fall into. `Surface.with_closed_wells` does it later.
     learn_dipoles : bool, default True
         Whether any dipoles in the data are learned. A `correction` learns none.
     dipole_origin : {"coordinates", "mass", "charge"}, default "coordinates"
@@ -68,6 +71,7 @@ class FitOptions(Settings):
     correction: bool = False
     check_labels: bool = True
     check_shift: bool = True
+    close_wells: bool = True
     learn_dipoles: bool = True
     dipole_origin: Literal["coordinates", "mass", "charge"] = "coordinates"
 

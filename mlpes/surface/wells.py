@@ -30,6 +30,8 @@ def without_false_wells(
 ) -> TheoryLevel:
     """Descend from random geometries beyond the data; tighten the guard until none ends out there."""
     random, xyz = np.random.default_rng(seed), level.examples.xyz
+    if len(xyz) <= 2 * level.examples.freedom:  # So few points make no well, true or false.
+        return level
     wells: list[np.ndarray] = []
     clean_rounds_needed = 1  # more once a well has shown that the data reach up to a reaction
 

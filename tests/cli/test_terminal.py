@@ -40,7 +40,7 @@ def test_warnings_become_notes_once(capsys):
 
 def test_ctrl_c_inside_a_finaliser_still_ends_the_program():
     script = """
-import sys, time, weakref
+import signal, sys, time, weakref
 from mlpes.cli import main
 
 def interrupt():
@@ -50,6 +50,7 @@ def work(arguments):
     weakref.finalize(set(), interrupt)
     time.sleep(20)
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs ignore it.
 main._dispatch = work
 sys.exit(main.main())
 """

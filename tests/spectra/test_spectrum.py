@@ -140,11 +140,14 @@ def test_commands(model, cold, tmp_path, monkeypatch, capsys):
     assert "needs a model with dipoles" in capsys.readouterr().err
 
 
-def test_short_surface_gives_fewer_absorbing_levels_and_says_so(model):
-    with pytest.raises(mlpes.BeyondDataError) as refusal:
-        mlpes.vibrational_levels(mlpes.load(model), 16000)
-    reach = refusal.value.safe_energy
+def test_short_surface_gives_fewer_absorbing_levels_and_says_so():
+    def weak_bond(xyz):
+        return potentials.morse(potentials.distance(xyz, 0, 1), 6000, 1.9, 1.3)
+
+    options = {"atoms": "HCl", "dipole": point_charges(0.2, -0.2), "tolerance": 1}
     with pytest.warns(UserWarning) as seen:
-        result = mlpes.spectrum(mlpes.load(model), reach - 300, temperature=3000, max_J=1, tolerance=1)
-    assert result.states.max_energy <= reach + 3000 and result.max_lower < 5000
+        result = mlpes.spectrum(weak_bond, 1500, temperature=3000, max_J=3, **options)
+    assert result.states.max_energy == 1500 + result.max_lower < 6000
     assert any("may be missing" in str(warning.message) for warning in seen)
+    with pytest.raises(mlpes.ReachError, match="dissociation"):
+        mlpes.spectrum(weak_bond, 7000, **options)

@@ -74,7 +74,8 @@ def test_saved_levels_come_back_whole(solved, tmp_path):
     loaded = mlpes.load(tmp_path / "levels.npz")
     assert isinstance(loaded, mlpes.Levels)
     for name, value in vars(levels).items():
-        assert name == "states" or np.array_equal(value, getattr(loaded, name))
+        if name != "states":
+            np.testing.assert_equal(value, getattr(loaded, name))
 
     def bond(xyz):
         return potentials.distance(xyz, 1, 2)
