@@ -318,7 +318,7 @@ def bond_coordinates(
         turns = np.einsum("kb,cx->kcbx", null_space(axes[None, :, 2]).T, np.eye(3)[:2])
     else:
         stretching = np.eye(len(axes))[:, :, None] * axes
-        rotating = np.cross(np.eye(3)[:, None], axes)
-        turns = null_space(np.concatenate([stretching, rotating]).reshape(-1, axes.size)).T
+        turning = np.cross(np.eye(3)[:, None], axes)
+        turns = null_space(np.concatenate([stretching, turning]).reshape(-1, axes.size)).T
     turns = turns.reshape(-1, *axes.shape)
     return NormalBends(masses, bonds, lengths, axes, linear, turns, np.ones(len(turns)))

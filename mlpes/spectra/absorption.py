@@ -73,15 +73,19 @@ class Spectrum(LineList):
                 np.bincount(pairs, values, sums.shape[1])
                 for values in (intensities, intensities * lines["wavenumbers"], None)
             ]
-        return [
-            Band(
-                *(label(quanta[at]) for at in divmod(pair, len(quanta))),
-                float(sums[1, pair] / sums[0, pair]),
-                int(sums[2, pair]),
-                float(_AVOGADRO_KM * sums[0, pair]),
+        bands = []
+        for pair in np.argsort(-sums[0], kind="stable")[: np.count_nonzero(sums[0])]:
+            (total, moment, count), (upper, lower) = sums[:, pair].tolist(), divmod(pair, len(quanta))
+            bands.append(
+                Band(
+                    label(quanta[upper]),
+                    label(quanta[lower]),
+                    moment / total,
+                    int(count),
+                    _AVOGADRO_KM * total,
+                )
             )
-            for pair in np.argsort(-sums[0], kind="stable")[: np.count_nonzero(sums[0])]
-        ]
+        return bands
 
     def cross_section(
         self, wavenumbers: np.ndarray | None = None, pressure: float = 1.0, resolution: float = 0.0

@@ -66,10 +66,10 @@ def axial_states(functions: Wavefunctions, energies: np.ndarray, resolution: Res
                 partners = count + np.arange(len(values)) if first else np.full(len(values), -1)
                 labels = np.full(len(values), home), np.full(len(values), momentum)
                 found.append((part @ mixing, values, *labels, partners))
-    mixing, values, homes, momenta, partners = (np.concatenate(part, axis=-1) for part in zip(*found))
-    order = np.lexsort((values, homes))
+    mixing, values, blocks, momenta, partners = (np.concatenate(part, axis=-1) for part in zip(*found))
+    order = np.lexsort((values, blocks))
     partners = np.where(partners < 0, -1, np.argsort(order)[partners])
-    return AxialStates(mixing[:, order], values[order], homes[order], momenta[order], partners[order])
+    return AxialStates(mixing[:, order], values[order], blocks[order], momenta[order], partners[order])
 
 
 def solve_axial_block(

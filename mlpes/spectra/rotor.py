@@ -33,7 +33,8 @@ class Rotor(Factors):
         top = J if highest_K is None else min(J, highest_K + 1)
         K, cosine = (np.arange(2 * top + 1) + 1) // 2, np.arange(2 * top + 1) % 2 == 0
         odd_z, odd_y = K % 2 == 1, cosine == (J % 2 == 1)
-        hamiltonian = -sum(constant * L @ L for constant, L in zip(constants, _generators(J, top)))
+        generators = _generators(J, top)
+        hamiltonian = -np.tensordot(constants, generators @ generators, 1)
         vectors, energies = np.eye(len(K)), np.diag(hamiltonian).copy()
         if highest_K is None:
             for kind in range(4):

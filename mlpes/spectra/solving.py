@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 from numbers import Integral
 from typing import Any
 
@@ -17,11 +18,13 @@ from mlpes.spectra.levels import RovibrationalLevels
 from mlpes.spectra.manifold import Manifold, ManifoldSolver
 from mlpes.spectra.symmetry import MolecularSymmetry
 from mlpes.spectra.thermal import HarmonicRotor
+from mlpes.vibration.barriers import require_bent
 from mlpes.vibration.molecule import Molecule
-from mlpes.vibration.solving import LevelRequest, prepared, require_positive
+from mlpes.vibration.solving import LevelRequest, above_fundamentals, prepared, require_positive
 
 # What a few gigabytes and about an hour allow: levels in one symmetry block of one J, in all, and J itself.
 MOST_IN_BLOCK, MOST_IN_ALL, HIGHEST_J = 2000, 500_000, 300
+_TRIALS = 30  # lower energies, among which a refusal looks for one that would do
 _FINEST = 1e-3  # cm-1; the couplings are held in single precision
 
 
@@ -89,7 +92,7 @@ def harmonic_rotor(molecule: Molecule) -> HarmonicRotor:
 class RotationRequest:
     """One calculation. What cannot be done is refused when it is made, and `manifolds` does the work.
 
-    `counts` is about how many levels each J has.
+    The levels reach `max_lower` beyond the energy that was asked for. `counts` is about how many each J has.
     """
 
     symmetry: MolecularSymmetry
@@ -97,6 +100,7 @@ class RotationRequest:
     max_energy: float
     max_J: int
     counts: np.ndarray
+    _request: LevelRequest
     _tolerance: float
 
     def __init__(
@@ -106,15 +110,17 @@ class RotationRequest:
         max_J: int,
         tolerance: float | None,
         extrapolate: bool,
+        max_lower: float = 0.0,
     ):
         if not isinstance(max_J, Integral) or max_J < 0:
             raise InputError(f"max_J must be a whole number of at least 0, not {max_J}")
         self.symmetry, self.rigid = MolecularSymmetry(molecule), harmonic_rotor(molecule)
-        self._request = LevelRequest.of(molecule, max_energy, tolerance, extrapolate)
-        self.max_energy, self.max_J = self._request.max_energy, int(max_J)
-        self._tolerance = tolerance or max(self._request.tolerance, _FINEST)
+        self.max_energy, self.max_J = (max_energy or above_fundamentals(molecule)) + max_lower, int(max_J)
+        require_bent(molecule, self.max_energy)
         self.counts = self.rigid.counts(self.max_energy, self.max_J)
-        self._refuse_too_many()
+        self._refuse_too_many(max_lower)
+        self._request = LevelRequest.of(molecule, self.max_energy, tolerance, extrapolate)
+        self._tolerance = tolerance or max(self._request.tolerance, _FINEST)
         if molecule.well.potential.open_shell:
             warnings.warn(
                 "the molecule has unpaired electrons, but its levels are those of a totally symmetric "
@@ -171,21 +177,31 @@ class RotationRequest:
             warnings.warn(f"the bands from {first:.0f} cm-1 up reach beyond the training data", stacklevel=3)
         return levels
 
-    def _refuse_too_many(self) -> None:
-        blocks, lower = (
-            np.count_nonzero(self.symmetry.counts.any(axis=0)),
-            "lower maxEnergy (max_energy) or maxJ (max_J)",
+    def _refuse_too_many(self, max_lower: float) -> None:
+        if (excess := self._excess(self.counts)) is None:
+            return
+        trials = (
+            np.floor(np.linspace(1, 0, _TRIALS, endpoint=False) * (self.max_energy - max_lower) / 10) * 10
         )
-        if np.count_nonzero(self.counts) > HIGHEST_J + 1:
-            raise InputError(
-                f"J would reach {np.count_nonzero(self.counts) - 1}, and the limit is {HIGHEST_J}; {lower}"
-            )
-        for count, where, limit in (
-            (self.counts.max() / blocks, "one symmetry block of one J", MOST_IN_BLOCK),
-            (self.counts.sum(), "all", MOST_IN_ALL),
+        safe = (
+            one
+            for one in trials[trials > 0]
+            if not self._excess(self.rigid.counts(one + max_lower, self.max_J))
+        )
+        remedies = [f"keep maxEnergy (max_energy) at or below {one:.0f}" for one in islice(safe, 1)]
+        remedies.append("lower maxJ (max_J)" + " or the temperature" * (max_lower > 0))
+        raise InputError(
+            f"up to {self.max_energy:.0f} cm-1 and J = {self.max_J}, {excess}; {', or '.join(remedies)}"
+        )
+
+    def _excess(self, counts: np.ndarray) -> str | None:
+        """Which limit so many levels of each J would break, if any."""
+        blocks = np.count_nonzero(self.symmetry.counts.any(axis=0))
+        for count, text, limit in (
+            (np.count_nonzero(counts) - 1, "J would reach {:,.0f}", HIGHEST_J),
+            (counts.max() / blocks, "one symmetry block of one J has about {:,.0f} levels", MOST_IN_BLOCK),
+            (counts.sum(), "there are about {:,.0f} levels", MOST_IN_ALL),
         ):
             if count > limit:
-                raise InputError(
-                    f"up to {self.max_energy:.0f} cm-1 and J = {self.max_J} there are about "
-                    f"{count:,.0f} levels in {where}, and the limit is {limit:,}; {lower}"
-                )
+                return f"{text.format(count)}, and the limit is {limit:,}"
+        return None

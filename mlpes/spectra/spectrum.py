@@ -82,7 +82,7 @@ def spectrum(
     max_J = gas.needed(_LEFT_BY_J)[1] if max_J is None else max_J
     while True:
         try:
-            request = RotationRequest(molecule, max_energy + max_lower, max_J, tolerance, extrapolate)
+            request = RotationRequest(molecule, max_energy, max_J, tolerance, extrapolate, max_lower)
             search = LineSearch(request, dipole, max_energy, max_lower, temperature, min_intensity)
             store = search.store()
             break

@@ -18,6 +18,7 @@ _WEAKEST_BOND = 2000.0  # cm-1; a chemical bond seems weaker only in another uni
 # about 300 exp(-action) cm-1 and any other well shifts it by 300 exp(-2 action); a hole has no bottom.
 _OPAQUE = {"hole": 7.0, "twin": 8.0, "well": 4.0}
 _FALLEN = 0.9  # of the highest energy so far; a shallower dip is a wiggle of the surface, and no well
+_BENT = 0.75  # of the way to a straight angle; lower levels of water keep their accuracy when they rotate
 _BOUND = 0.995  # of a dissociation energy; levels above it are too wide for any box
 _LONGEST_BOND = 12.0  # Angstrom added to a bond, by which it has broken
 _FAR_STRETCH, _FAR_SQUEEZE = 1.3, 0.5  # the ends of a ray: Angstrom added to a bond, or its share taken away
@@ -73,6 +74,17 @@ def check_well(molecule: Molecule, max_energy: float) -> None:
                 molecule, _rays(molecule, origin + 1.1 * (mirrored - origin)), max_energy, "inversion"
             )
     _raise_for(molecule, leaks, max_energy)
+
+
+def require_bent(molecule: Molecule, max_energy: float) -> None:
+    """Refuse rotating levels of a bent triatomic that come near the line, about which its G is infinite."""
+    if len(molecule.xyz) == 3 and not molecule.coordinates.linear:
+        barrier = molecule.cut(2, np.array([-1.0])).item()
+        if max_energy > (safe := _BENT * (barrier - molecule.slowest[2] / 2)):
+            cause = (
+                f"the molecule becomes linear at {barrier:.0f} cm-1, and rotation cannot be treated near that"
+            )
+            raise ReachError(cause, safe)
 
 
 def mend_holes(molecule: Molecule, points: np.ndarray, values: np.ndarray, max_energy: float) -> np.ndarray:

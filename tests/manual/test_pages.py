@@ -198,6 +198,7 @@ def levels(page, fixture):
 
     model = mlpes.fit(fixture("water"))
     exact = page.python("vibrational_levels(", mlpes=mlpes, model=model, function=water_energy)["levels"]
+    assert 0.95 < page.python("states.matrix(")["bond"][0, 0] < 1
     model.save("water.npz")
     Path("observed.txt").write_text(page.take("text", "observed"))
     compared = page.terminal("mlpes vibLevels MLmodelIn=water.npz compareLevels=observed.txt maxEnergy=3000")

@@ -179,3 +179,9 @@ def test_refusals(arguments, message):
         mlpes.rovibrational_levels(potential, *arguments, atoms=atoms, masses="O,C,18O")
     with pytest.raises(mlpes.InputError, match="need a dipole"):
         mlpes.line_list(potential, 1000, 1, atoms=atoms)
+
+
+def test_bent_molecule_may_not_rotate_near_its_linear_geometry():
+    potential, atoms = potentials.water()
+    with pytest.raises(mlpes.ReachError, match="becomes linear"):
+        mlpes.rovibrational_levels(potential, 25000, 0, atoms=atoms)

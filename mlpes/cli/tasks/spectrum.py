@@ -91,7 +91,8 @@ def compute_spectrum(run: Run) -> None:
 
 def report_spectrum(run: Run, result: "Spectrum") -> None:
     """Print how complete a spectrum is, and its strongest bands. The run's results get them as `spectrum`."""
-    run.say(f"\n{len(result):,} lines up to {result.max_energy:g} cm-1 at {result.temperature:g} K, from")
+    counted = "1 line" if len(result) == 1 else f"{len(result):,} lines"
+    run.say(f"\n{counted} up to {result.max_energy:g} cm-1 at {result.temperature:g} K, from")
     _report_extent(run, result.states)
     run.say(
         f"Partition function: {result.partition_function:.6g}, of which {_share(result.missed_partition)} is "
@@ -119,7 +120,7 @@ def report_spectrum(run: Run, result: "Spectrum") -> None:
 
 
 def _share(share: float) -> str:
-    return f"{100 * share:.2g} %" if share > 1e-5 else "under 0.001 %"
+    return f"{float(f'{100 * share:.2g}'):g} %" if share > 1e-5 else "under 0.001 %"
 
 
 def _report_extent(run: Run, levels: "RovibrationalLevels") -> None:
