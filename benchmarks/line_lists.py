@@ -97,10 +97,12 @@ def ch3cl(options):
     ratios = {
         name: f"{name} {sums[name] / value:.3f}" for name, value in zip(bands.assignments[1:], expected[1:])
     }
+    together = sum(sums[name] for name in ratios) / np.sum(expected / bands.degeneracies)
     return (
         f"{len(states):,} levels, {len(result):,} lines; B = {states.energies[states.J == 1][0] / 2:.5f}; "
         f"Q = {result.partition_function:.0f}, {result.missed_partition:.1%} estimated; {share:.1%} of the "
-        f"molecules in the listed ground state; lines over band: {', '.join(ratios.values())}"
+        f"molecules in the listed ground state; lines over band: {', '.join(ratios.values())}; "
+        f"all {together:.3f}"
     )
 
 
@@ -131,7 +133,7 @@ def nitrogen(options):
     costs = [measure([*_command(options, "water_levels"), *more]) for more in (["--tolerance", "1e-4"], [])]
     exact, ours = (np.array(json.loads(cost.report.splitlines()[-1])) for cost in costs)
     text = f"mlpes {costs[1].seconds:.1f} s for J = 0 to 5, within {np.abs(ours - exact).max():.4f}"
-    for grid in ("12", "14"), ("15", "17"), ("18", "20"):
+    for grid in ("10", "12"), ("11", "13"), ("12", "14"), ("15", "17"):
         cost = measure([options.peers, HERE / "nitrogen_peer.py", "5", str(len(exact)), *grid])
         error = np.abs(json.loads(cost.report.splitlines()[-1]) - exact).max()
         text += f"; NITROGEN on {grid[0]} x {grid[0]} x {grid[1]}: {cost.seconds:.1f} s, within {error:.4f}"

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linear_sum_assignment
 
+from mlpes.runtime.threads import run_blas_chunks, thread_count
 from mlpes.spectra.axial import solve_axial_block
 from mlpes.spectra.basis import VibrationalBasis
 from mlpes.spectra.doubts import Doubts, ground_gains
@@ -59,14 +60,18 @@ class ManifoldSolver:
         rotor = self.basis.rotor(J)
         hamiltonian = self.basis.hamiltonian(rotor)
         gains = ground_gains(hamiltonian)
-        solved = {}
-        for block in self._symmetry.solved:
-            if (levels := self._solve_block(hamiltonian, rotor, block, gains.sum(axis=0))) and len(
-                levels.energies
-            ):
-                levels, species = self._sorted_by_species(levels, rotor, block)
-                solved[block] = levels, self._described(levels, species, rotor, block, gains)
-        return self._gathered(rotor, solved)
+        blocks, solved = self._symmetry.solved, {}
+
+        def work(start: int, stop: int) -> None:
+            for block in blocks[start:stop]:
+                levels = self._solve_block(hamiltonian, rotor, block, gains.sum(axis=0))
+                if levels and len(levels.energies):
+                    levels, species = self._sorted_by_species(levels, rotor, block)
+                    solved[block] = levels, self._described(levels, species, rotor, block, gains)
+
+        # Eigenproblems of this size gain little from a second thread, so few threads take a block each.
+        run_blas_chunks(work, len(blocks), 1 if thread_count() <= 2 * len(blocks) else len(blocks))
+        return self._gathered(rotor, dict(sorted(solved.items())))
 
     def _solve_block(
         self, hamiltonian: PairHamiltonian, rotor: Rotor, block: int, distortions: np.ndarray

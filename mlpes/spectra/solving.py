@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from itertools import islice
 from numbers import Integral
@@ -13,6 +14,7 @@ from mlpes.geometry.rigid import rotational_constants
 from mlpes.molecules.isotopes import Masses, nuclear_spins
 from mlpes.runtime.errors import InputError
 from mlpes.runtime.progress import progress
+from mlpes.runtime.threads import serial_blas
 from mlpes.spectra.basis import VibrationalBasis
 from mlpes.spectra.levels import RovibrationalLevels
 from mlpes.spectra.manifold import Manifold, ManifoldSolver
@@ -132,12 +134,20 @@ class RotationRequest:
 
     @cached_property
     def basis(self) -> VibrationalBasis:
-        return VibrationalBasis(self._request, self.symmetry)
+        with self._blas():
+            return VibrationalBasis(self._request, self.symmetry)
+
+    def _blas(self) -> AbstractContextManager[Any]:
+        """The matrices of two and three atoms are too small to be worth waking BLAS's threads."""
+        return serial_blas() if self._request.molecule.size <= 3 else nullcontext()
 
     def manifolds(self) -> Iterator[Manifold]:
         """The levels of each J in turn, for as long as there are any. Only their columns are kept."""
         solver = ManifoldSolver(self.basis, self.max_energy, self._tolerance)
-        with progress("Rotational levels, J by J", int(np.count_nonzero(self.counts))) as advance:
+        with (
+            progress("Rotational levels, J by J", int(np.count_nonzero(self.counts))) as advance,
+            self._blas(),
+        ):
             for J in range(self.max_J + 1):
                 if not len(manifold := solver.solve(J)):
                     return

@@ -5,7 +5,7 @@ divided by (diagonal - energy) (Davidson, J. Comput. Phys. 17, 87 (1975)).
 """
 
 import numpy as np
-from scipy.linalg import block_diag, eigh
+from scipy.linalg import block_diag
 
 from mlpes.vibration.variational.pairs import PairHamiltonian
 
@@ -23,7 +23,7 @@ class PairMatrix:
         self._core = hamiltonian.among(core)
         self._panels: list[np.ndarray] = []
         self._diagonal = np.zeros(0)
-        self.energies, self.vectors = eigh(self._core, driver="evd")
+        self.energies, self.vectors = np.linalg.eigh(self._core)  # SciPy's would hold up other threads.
 
     def keep(self, count: int) -> None:
         """Follow only so many levels from now on."""
@@ -46,7 +46,7 @@ class PairMatrix:
             space, images = np.hstack([space, new]), np.hstack([images, self._apply(new)])
             rows = np.hstack([new.T.astype(np.float32) @ border, new.T @ images])
             small = np.block([[small, rows[:, : len(small)].T], [rows]])
-            energies, mixing = eigh(small, driver="evd")
+            energies, mixing = np.linalg.eigh(small)
             energies, mixing = energies[:count], mixing[:, :count]
             outer = space @ mixing[size:]
             self.energies, self.vectors = energies, np.vstack([mixing[:size], outer])
