@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import inspect
 from collections import defaultdict
 from importlib.util import resolve_name
 from pathlib import Path
@@ -115,3 +116,11 @@ def test_type_checkers_see_the_names_that_load_on_first_use(statements):
     assert declared == mlpes._HOMES
     assert {"Surface", "Levels", "FitOptions"} <= set(mlpes.__all__)
     assert all(getattr(mlpes, name).__name__ == name for name in mlpes.__all__)
+
+
+def test_public_signatures_can_be_inspected():
+    """Annotations are evaluated when they are asked for, so they must not name what is never imported."""
+    for name in mlpes.__all__:
+        found = getattr(mlpes, name)
+        members = inspect.getmembers(found, inspect.isfunction) if inspect.isclass(found) else [(name, found)]
+        assert all(inspect.signature(member) is not None for _, member in members)

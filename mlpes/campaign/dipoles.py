@@ -75,7 +75,7 @@ def first_dipoles(settings: SpectrumSettings, atoms: int) -> int:
 class DipoleStage:
     """Computes dipoles for a finished study, until more no longer change the bands of its `levels`."""
 
-    def __init__(self, study: Study, levels: "Levels", retry_failed: bool, say: Callable[[str], None]):
+    def __init__(self, study: Study, levels: Levels, retry_failed: bool, say: Callable[[str], None]):
         assert study.campaign.spectrum is not None
         self._study, self._campaign, self._retry, self._say = study, study.campaign, retry_failed, say
         self._settings, self._outcome = study.campaign.spectrum, study.outcomes[-1]

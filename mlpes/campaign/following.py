@@ -32,12 +32,12 @@ class FollowedLevels:
     solved: np.ndarray
 
     @classmethod
-    def of(cls, levels: Levels, surface: Potential, seed: int) -> "FollowedLevels":
+    def of(cls, levels: Levels, surface: Potential, seed: int) -> FollowedLevels:
         quadrature = Quadrature.of(levels.states.functions, levels.minimum, _POINTS, seed)
         values = np.append(levels.zero_point, levels.energies[1:])
         return cls(quadrature, Well(surface, None).energies(quadrature.functional()[0]), values, values)
 
-    def on(self, surface: Potential) -> "FollowedLevels":
+    def on(self, surface: Potential) -> FollowedLevels:
         """The same levels on the next surface, to first order."""
         xyz, weights = self.quadrature.functional()
         energies = Well(surface, None).energies(xyz)
@@ -57,6 +57,6 @@ class FollowedLevels:
         return vars(self) | {"quadrature": vars(self.quadrature)}
 
     @classmethod
-    def from_content(cls, content: dict[str, Any]) -> "FollowedLevels":
+    def from_content(cls, content: dict[str, Any]) -> FollowedLevels:
         quadrature = Quadrature(**content["quadrature"])
         return cls(quadrature, content["energies"], content["values"], content["solved"])

@@ -30,7 +30,7 @@ def module_files(name: str, folders: Sequence[Path]) -> list[Path]:
     if not any(_module_file(folder / top) for folder in folders):
         try:
             spec = find_spec(top)  # Nothing is run for a name without dots.
-        except (ImportError, ValueError):
+        except ImportError, ValueError:
             spec = None
         places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
         folders = [*(Path(place).parent for place in places if os.path.isabs(place)), *folders]
@@ -75,7 +75,7 @@ def _import_statements(source: Path) -> Iterator[tuple[int, str]]:
     """The leading dots and the name of all that a file may import, inside its functions too."""
     try:
         tree = ast.parse(source.read_bytes() if source.suffix.lower() == ".py" else b"")
-    except (SyntaxError, ValueError):  # Whoever runs it reports that.
+    except SyntaxError, ValueError:  # Whoever runs it reports that.
         return
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):

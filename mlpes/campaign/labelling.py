@@ -57,7 +57,7 @@ class Labels:
     computed: int
     reused: int
     dipoles: np.ndarray | None = None
-    dipole_labels: "Labels | None" = None
+    dipole_labels: Labels | None = None
 
     @property
     def failed(self) -> int:
@@ -81,7 +81,7 @@ class Calculations:
         geometries: Dataset | Sequence[Any],
         method: Method,
         work_dir: FilePath,
-        cost_model: "CostModel | None" = None,
+        cost_model: CostModel | None = None,
         states: Sequence[ElectronicState] | None = None,
     ):
         if isinstance(geometries, Iterator):  # It is read twice.
@@ -144,7 +144,7 @@ class Calculations:
                 return labels
             reached = min(total, reached + int(missing))
 
-    def by(self, method: Method) -> "Calculations":
+    def by(self, method: Method) -> Calculations:
         """The same geometries, in the same electronic states, by another method."""
         return Calculations(self._molecules, method, self.work.home, states=self.states)
 
@@ -198,7 +198,7 @@ class Calculations:
         times = zip(names, *(part.tolist() for part in model.predict_with_quantiles(molecules, UPPER_LEVEL)))
         return [Task(name, commands[name], median, max(upper, median)) for name, median, upper in times]
 
-    def _learn_costs(self) -> "CostModel | None":
+    def _learn_costs(self) -> CostModel | None:
         runs = [record for record in self.work.records.read_many().values() if "energy" in record]
         if not runs:
             return None
@@ -220,7 +220,7 @@ def label(
     dipoles: bool | str | Method = False,
     engine: Engine | None = None,
     count: int | None = None,
-    cost_model: "CostModel | None" = None,
+    cost_model: "CostModel | None" = None,  # noqa: UP037  (so that its signature can be inspected)
     retry_failed: bool = False,
 ) -> Labels:
     """Compute the energies of geometries, and if asked their dipoles, each of them only once.

@@ -50,7 +50,7 @@ class Method:
     sources: dict[str, str] = field(default_factory=dict)
     memory: int | None = None
     state: ElectronicState = field(default_factory=ElectronicState)
-    rebuild: Callable[..., "Method"] | None = field(default=None, compare=False, repr=False)
+    rebuild: Callable[..., Method] | None = field(default=None, compare=False, repr=False)
     check_element: Callable[[int], object] | None = field(default=None, compare=False, repr=False)
     review: Callable[[Record], Record | None] | None = field(default=None, compare=False, repr=False)
     dipole_identity: dict[str, Any] | None = None
@@ -66,7 +66,7 @@ class Method:
     def computes_dipoles(self) -> bool:
         return "dipoles" in self.identity
 
-    def with_dipoles(self) -> "Method":
+    def with_dipoles(self) -> Method:
         """This method, computing a dipole with each energy. Its results are kept apart from bare energies."""
         if self.dipole_identity is None:
             problem = f"{self.title} gives no dipoles; a program needs a dipolePattern and its dipoleUnit"
@@ -75,7 +75,7 @@ class Method:
         rebuild = None if bare is None else lambda **state: bare(**state).with_dipoles()
         return replace(self, identity=self.identity | self.dipole_identity, rebuild=rebuild)
 
-    def in_state(self, stated: ElectronicState) -> "Method":
+    def in_state(self, stated: ElectronicState) -> Method:
         """This method with the charge and spin that a geometry has `stated`. A contradiction is refused."""
         state = self.state.completed_by(stated)
         if state == self.state or self.rebuild is None:
@@ -137,7 +137,7 @@ def build_performer(settings: dict[str, Any]) -> Performer:
         try:
             result = calculator(state)(*decode_geometry(command))
             energy = float(result["energy"])
-        except (TaskFailure, Interruption, MlpesError, OSError, MemoryError):
+        except TaskFailure, Interruption, MlpesError, OSError, MemoryError:
             raise
         except Exception as error:
             raise TaskFailure(" ".join(f"{type(error).__name__}: {error}".split())[:300]) from error

@@ -56,7 +56,7 @@ def free_atom(number: int, basis: str) -> Any:
     with warnings.catch_warnings(action="ignore"):
         try:
             shells = gto.basis.load(basis, symbol)
-        except (RuntimeError, KeyError, ValueError, AssertionError, OSError):
+        except RuntimeError, KeyError, ValueError, AssertionError, OSError:
             shells = None
         if not shells:
             raise InputError(f"PySCF has no basis {basis!r} for {symbol}")
@@ -74,7 +74,7 @@ def _core_potentials(symbol: str, basis: str) -> dict[str, Any]:
     families = (family for sign, family in _CORE_POTENTIALS.items() if re.search(sign, _squeezed(basis)))
     try:
         terms = gto.basis.load_ecp(next(families, basis), symbol)
-    except (RuntimeError, OSError, TypeError):  # Most basis sets have none.
+    except RuntimeError, OSError, TypeError:  # Most basis sets have none.
         terms = None
     return {symbol: terms} if terms else {}
 

@@ -200,7 +200,7 @@ class Rounds:
                 )
         return tried
 
-    def _evaluate(self, tried: list[list[int]]) -> "tuple[Outcome, Targets, FollowedLevels | None]":
+    def _evaluate(self, tried: list[list[int]]) -> tuple[Outcome, Targets, FollowedLevels | None]:
         """Fit the labels, and compute what is to converge. Without levels, all of the grid matters alike."""
         study = self._study
         energies, failures = study.energies(tried)
@@ -231,7 +231,7 @@ class Rounds:
         weights = levels.quadrature.shares[:_TARGETS].mean(axis=1)
         return outcome, Targets(levels.quadrature.xyz[:_TARGETS], weights / weights.sum()), levels
 
-    def _follow(self, surface: Surface) -> "tuple[FollowedLevels, float | None]":
+    def _follow(self, surface: Surface) -> tuple[FollowedLevels, float | None]:
         """The levels on a new surface, if possible from those of the last round, and how far they moved."""
         from mlpes.campaign.following import FollowedLevels
 
@@ -269,7 +269,7 @@ class Rounds:
         return Round([growing.get(place, []) for place in range(len(steps))], counts)
 
 
-def campaign_levels(surface: Surface, campaign: Campaign, tolerance: float | None = None) -> "Levels":
+def campaign_levels(surface: Surface, campaign: Campaign, tolerance: float | None = None) -> Levels:
     """The levels that a campaign asks for, to its own tolerance unless another is given."""
     from mlpes.vibration.solving import vibrational_levels
 

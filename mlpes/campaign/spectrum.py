@@ -28,7 +28,7 @@ class SpectrumFiles(NamedTuple):
     plot: Path
 
     @classmethod
-    def of(cls, campaign: Campaign) -> "SpectrumFiles":
+    def of(cls, campaign: Campaign) -> SpectrumFiles:
         settings, home = campaign.spectrum, Path(campaign.work_dir)
         assert settings is not None
         return cls(
@@ -70,8 +70,8 @@ def _from(home: Path, path: Path) -> str:
 
 
 def finish_with_spectrum(
-    study: Study, levels: "Levels", retry_failed: bool, say: Callable[[str], None]
-) -> "tuple[CampaignDipoles, Spectrum]":
+    study: Study, levels: Levels, retry_failed: bool, say: Callable[[str], None]
+) -> tuple[CampaignDipoles, Spectrum]:
     """Compute the dipoles, put them into model.npz, and write the line list of the last surface."""
     from mlpes.spectra.spectrum import spectrum
 

@@ -154,7 +154,7 @@ class Study:
         surface.save(self.model_path(len(self.rounds)))
         return self.surface(len(self.rounds))
 
-    def finish(self, outcome: Outcome, targets: Targets, levels: "FollowedLevels | None") -> None:
+    def finish(self, outcome: Outcome, targets: Targets, levels: FollowedLevels | None) -> None:
         """End the round that is under way. `targets` are where the next one should improve the surface."""
         write_archive(self._round_path(len(self.rounds), "targets"), "targets", targets._asdict())
         if levels is not None:
@@ -167,7 +167,7 @@ class Study:
         self.outcomes[-1] = outcome
         self._save()
 
-    def followed_levels(self) -> "FollowedLevels | None":
+    def followed_levels(self) -> FollowedLevels | None:
         """Those of the last finished round, if it has any."""
         from mlpes.campaign.following import FollowedLevels
 

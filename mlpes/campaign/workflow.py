@@ -49,11 +49,11 @@ class CampaignResult:
     """
 
     surface: Surface
-    levels: "Levels | None"
+    levels: Levels | None
     ending: Ending
     study: Study
     dipoles: CampaignDipoles | None = None
-    spectrum: "Spectrum | None" = None
+    spectrum: Spectrum | None = None
 
 
 def run_campaign(
@@ -115,7 +115,7 @@ def run_campaign(
     return CampaignResult(dipoles.surface, levels, ending, study, dipoles, spectrum)
 
 
-def _publish(study: Study, levels: "Levels | None") -> None:
+def _publish(study: Study, levels: Levels | None) -> None:
     """Copy the last round's results to the top of the work folder, as files that other tasks read."""
     folder, grid, outcome = study.home, study.grid, study.outcomes[-1]
     state = study.campaign.methods[0].state.comment

@@ -43,7 +43,7 @@ class YamlEntry:
         except OSError as error:
             raise self.error(f"{error.filename}: {error.strerror}") from None
 
-    def section(self, readers: Mapping[str, Callable[["YamlEntry"], Any]]) -> dict[str, Any]:
+    def section(self, readers: Mapping[str, Callable[[YamlEntry], Any]]) -> dict[str, Any]:
         """The keys that are given, read by their `readers`. Case, hyphens and underscores are free."""
         if not isinstance(self.node, yaml.MappingNode):
             if self.node.value == "":
@@ -67,7 +67,7 @@ class YamlEntry:
             )
         return values
 
-    def items(self) -> list["YamlEntry"]:
+    def items(self) -> list[YamlEntry]:
         """The entries of a list. A single value counts as a list of one."""
         nodes = self.node.value if isinstance(self.node, yaml.SequenceNode) else [self.node]
         return [YamlEntry(node, self.name, self.path, node.start_mark.line + 1) for node in nodes]
@@ -168,7 +168,7 @@ def read_yaml(path: FilePath) -> YamlEntry:
         line = min(error.problem_mark.line + 1, len(lines)) if error.problem_mark else 1
         cause = "indent with spaces, since YAML allows no tabs" if "\t" in lines[line - 1] else error.problem
         raise InputError(f"not valid YAML: {cause}", path, line) from None
-    except (yaml.YAMLError, RecursionError):
+    except yaml.YAMLError, RecursionError:
         raise InputError(
             "not valid YAML: it holds control characters or is nested too deeply", path
         ) from None
@@ -182,7 +182,7 @@ def inline_mapping(text: str) -> dict[str, Any]:
     pairs = text if ":" in text.partition("=")[0] else text.replace("=", ": ")
     try:
         node = yaml.compose(pairs if pairs.lstrip().startswith("{") else f"{{{pairs}}}", yaml.SafeLoader)
-    except (yaml.YAMLError, RecursionError):
+    except yaml.YAMLError, RecursionError:
         node = None
     if node is None or any(value.value == "" and not value.style for _, value in node.value):
         raise InputError(f"expected pairs such as 'sigma: 1.0, epsilon: 0.5', found {quoted(text)}")

@@ -45,7 +45,7 @@ class Trend:
     largest: np.ndarray
 
     @classmethod
-    def fitted(cls, sizes: np.ndarray, logs: np.ndarray) -> "Trend":
+    def fitted(cls, sizes: np.ndarray, logs: np.ndarray) -> Trend:
         """Exponents that the molecules do not settle keep values usual in quantum chemistry."""
         centre, doubt = sizes.mean(axis=0), np.append(_EXPONENT_DOUBT, np.inf)
         terms = np.column_stack([sizes - centre, np.ones(len(logs))])
@@ -140,7 +140,7 @@ class Correction:
         }
 
     @classmethod
-    def from_content(cls, content: dict[str, Any]) -> "Correction":
+    def from_content(cls, content: dict[str, Any]) -> Correction:
         features, subset = Features(**content["features"]), SubsetPosterior(**content["sketch"])
         layer = Layer.from_content(content["layer"])
         return cls(features, content["scales"], layer, subset, content["usual"], content["limits"])
@@ -183,7 +183,7 @@ class Automatic:
         }
 
     @classmethod
-    def from_content(cls, content: dict[str, Any]) -> "Automatic":
+    def from_content(cls, content: dict[str, Any]) -> Automatic:
         correction = content["correction"] and Correction.from_content(content["correction"])
         return cls(Trend(**content["trend"]), correction, content["scatter"])
 

@@ -98,7 +98,7 @@ class Features:
     axes: list[np.ndarray]
 
     @classmethod
-    def learned(cls, molecules: Molecules) -> "Features":
+    def learned(cls, molecules: Molecules) -> Features:
         """From molecules in random order."""
         groups = feature_groups(molecules[:_SAMPLE], molecules.elements)
         return cls(molecules.elements, [group.mean(axis=0) for group in groups], list(map(_axes, groups)))

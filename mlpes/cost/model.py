@@ -44,7 +44,7 @@ class CostModel:
     elements: np.ndarray
     costs: np.ndarray
     held_out: np.ndarray
-    later: "CostModel | None" = None
+    later: CostModel | None = None
 
     def predict(self, molecules: Any) -> np.ndarray:
         """The cost of each molecule; for the default model, its median.
@@ -136,7 +136,7 @@ class CostModel:
         }
 
     @classmethod
-    def from_content(cls, content: dict[str, Any]) -> "CostModel":
+    def from_content(cls, content: dict[str, Any]) -> CostModel:
         kind = Automatic if content["name"] == "auto" else PaperModel
         later = content["later"] and cls.from_content(content["later"])
         return cls(**{**content, "predictor": kind.from_content(content["predictor"]), "later": later})

@@ -26,7 +26,7 @@ class Molecules:
     def __len__(self) -> int:
         return len(self.sizes)
 
-    def __getitem__(self, index: Any) -> "Molecules":
+    def __getitem__(self, index: Any) -> Molecules:
         """The molecules chosen by a slice, a mask or 0-based indices."""
         sizes, starts = np.atleast_1d(self.sizes[index], self.starts[:-1][index])
         atoms = np.repeat(starts - (np.cumsum(sizes) - sizes), sizes) + np.arange(sizes.sum())

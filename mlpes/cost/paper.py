@@ -64,7 +64,7 @@ class PaperModel:
         return vars(self) | {"molecules": molecules}
 
     @classmethod
-    def from_content(cls, content: dict[str, Any]) -> "PaperModel":
+    def from_content(cls, content: dict[str, Any]) -> PaperModel:
         return cls(**{**content, "molecules": Molecules(**content["molecules"])})
 
 

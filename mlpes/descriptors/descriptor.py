@@ -86,6 +86,6 @@ class Descriptor:
         return {"formula": self.formula.to_content(), "columns": self.columns, "sorting": sorting}
 
     @classmethod
-    def from_content(cls, content: dict[str, Any]) -> "Descriptor":
+    def from_content(cls, content: dict[str, Any]) -> Descriptor:
         sorting = None if content["sorting"] is None else Sorting(**content["sorting"])
         return cls(Formula(**content["formula"]), content["columns"], sorting)

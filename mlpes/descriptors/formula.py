@@ -72,19 +72,17 @@ class Writer:
         self.arguments = [Value(self, slot) for slot in range(inputs)]
         self._slots: dict[tuple[int, int, int, float, float, float], int] = {}
 
-    def step(
-        self, operation: int, a: "Value", b: "Value", p: float = 0, q: float = 0, c: float = 0
-    ) -> "Value":
+    def step(self, operation: int, a: Value, b: Value, p: float = 0, q: float = 0, c: float = 0) -> Value:
         key = (operation, a.slot, b.slot, p, q, c)
         return Value(self, self._slots.setdefault(key, len(self.arguments) + len(self._slots)))
 
-    def continued(self, values: Sequence["Value"]) -> tuple["Writer", list["Value"]]:
+    def continued(self, values: Sequence[Value]) -> tuple[Writer, list[Value]]:
         """A copy to go on writing in, and these values in it."""
         other = Writer(len(self.arguments))
         other._slots = self._slots.copy()
         return other, [Value(other, value.slot) for value in values]
 
-    def finish(self, outputs: Sequence["Value"]) -> Formula:
+    def finish(self, outputs: Sequence[Value]) -> Formula:
         table = np.array(list(self._slots), float).reshape(-1, 6)
         slots = np.array([value.slot for value in outputs], dtype=np.int64)
         return Formula(len(self.arguments), table[:, :3].astype(np.int64), table[:, 3:].copy(), slots)
@@ -99,28 +97,28 @@ class Value:
 
     __array_ufunc__ = None  # so that a NumPy scalar on the left defers to the methods below
 
-    def linear(self, factor: float, offset: float = 0.0) -> "Value":
+    def linear(self, factor: float, offset: float = 0.0) -> Value:
         return self.writer.step(LINEAR, self, self, factor, 0.0, offset)
 
-    def plus(self, factor: float, other: "Value") -> "Value":
+    def plus(self, factor: float, other: Value) -> Value:
         return self.writer.step(LINEAR, self, other, 1.0, factor)
 
-    def apply(self, operation: int) -> "Value":
+    def apply(self, operation: int) -> Value:
         return self.writer.step(operation, self, self)
 
-    def __add__(self, other: "Value | float") -> "Value":
+    def __add__(self, other: Value | float) -> Value:
         return self.plus(1.0, other) if isinstance(other, Value) else self.linear(1.0, other)
 
-    def __sub__(self, other: "Value | float") -> "Value":
+    def __sub__(self, other: Value | float) -> Value:
         return self.plus(-1.0, other) if isinstance(other, Value) else self.linear(1.0, -other)
 
-    def __mul__(self, other: "Value | float") -> "Value":
+    def __mul__(self, other: Value | float) -> Value:
         return self.writer.step(PRODUCT, self, other) if isinstance(other, Value) else self.linear(other)
 
-    def __rsub__(self, other: float) -> "Value":
+    def __rsub__(self, other: float) -> Value:
         return self.linear(-1.0, other)
 
-    def __pow__(self, exponent: float) -> "Value":
+    def __pow__(self, exponent: float) -> Value:
         assert math.isfinite(exponent)
         return self.writer.step(POWER, self, self, exponent)
 

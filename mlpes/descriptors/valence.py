@@ -29,11 +29,11 @@ class Valence:
     permutations: np.ndarray
 
     @classmethod
-    def of_bonds(cls, bonds: np.ndarray, permutations: np.ndarray) -> "Valence":
+    def of_bonds(cls, bonds: np.ndarray, permutations: np.ndarray) -> Valence:
         """All the `valence_coordinates` of an (atoms, atoms) matrix of bonds."""
         return cls(valence_coordinates(bonds), permutations)
 
-    def only(self, kept: np.ndarray) -> "Valence":
+    def only(self, kept: np.ndarray) -> Valence:
         """With the classes that the mask `kept` selects."""
         return Valence(list(compress(self.features, kept[self.classes])), self.permutations)
 

@@ -155,7 +155,7 @@ class Coordinates(ABC):
         return {"kind": type(self).__name__, **vars(self)}
 
     @staticmethod
-    def from_content(content: dict[str, Any]) -> "Coordinates":
+    def from_content(content: dict[str, Any]) -> Coordinates:
         kinds = {kind.__name__: kind for kind in (NormalBends, BondAngle, RadauAngle)}
         return kinds[content["kind"]](**{name: part for name, part in content.items() if name != "kind"})
 
@@ -177,11 +177,11 @@ class NormalBends(Coordinates):
     def origin(self) -> np.ndarray:
         return np.concatenate([self.lengths, np.zeros(len(self.turns))])
 
-    def combined(self, matrix: np.ndarray) -> "NormalBends":
+    def combined(self, matrix: np.ndarray) -> NormalBends:
         """New bends: one unit of bend k is `matrix[:, k]` of the present ones."""
         return replace(self, turns=np.tensordot(matrix.T, self.turns, 1))
 
-    def scaled(self, wavenumbers: np.ndarray) -> "NormalBends":
+    def scaled(self, wavenumbers: np.ndarray) -> NormalBends:
         """Mass-weighted bends made dimensionless for oscillators of these wavenumbers."""
         return replace(self.combined(np.diag(np.sqrt(2 * KINETIC / wavenumbers))), wavenumbers=wavenumbers)
 
@@ -291,7 +291,7 @@ class RadauAngle(BondAngle):
         values, vectors = np.linalg.eigh(inverse_masses / np.outer(scales, scales))
         return scales[:, None] * (vectors / np.sqrt(values) @ vectors.T) / scales @ self._tree
 
-    def about(self, xyz: np.ndarray) -> "RadauAngle":
+    def about(self, xyz: np.ndarray) -> RadauAngle:
         """With the lengths and directions that the vectors have in this geometry."""
         vectors = self._incidence @ xyz
         lengths = np.linalg.norm(vectors, axis=1)

@@ -27,7 +27,7 @@ class EckartFrame:
     axes: np.ndarray
 
     @classmethod
-    def principal(cls, coordinates: Coordinates, mirrors: Sequence[np.ndarray] = ()) -> "EckartFrame":
+    def principal(cls, coordinates: Coordinates, mirrors: Sequence[np.ndarray] = ()) -> EckartFrame:
         """With x, y and z along the axes b, c and a. The commuting operations `mirrors` become diagonal."""
         if coordinates.linear:
             return cls(coordinates, np.eye(3))

@@ -81,7 +81,7 @@ class FunctionPotential:
     ) -> np.ndarray:
         return np.zeros(weights.shape[1])
 
-    def without_guard(self) -> "FunctionPotential":
+    def without_guard(self) -> FunctionPotential:
         return self
 
     def require_whole(self, purpose: str) -> None:

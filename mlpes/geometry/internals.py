@@ -132,7 +132,7 @@ class Internals:
     bonded: int
 
     @classmethod
-    def of(cls, numbers: np.ndarray, bonds: np.ndarray) -> "Internals":
+    def of(cls, numbers: np.ndarray, bonds: np.ndarray) -> Internals:
         """For atoms with this (atoms, atoms) matrix of bonds."""
         count, names = len(numbers), list(atom_names(numbers))
         features = valence_coordinates(bonds)

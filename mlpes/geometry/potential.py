@@ -63,7 +63,7 @@ class Potential(Protocol):
     ) -> np.ndarray:
         """One standard deviation of `weights.T @ energies(xyz)`, for `weights` (n, sums)."""
 
-    def without_guard(self) -> "Potential":
+    def without_guard(self) -> Potential:
         """The same surface without any artificial wall that keeps trajectories within its data."""
 
     def require_whole(self, purpose: str) -> None:

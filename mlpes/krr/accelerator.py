@@ -19,7 +19,7 @@ class KernelSum(Protocol):
     """The arrays of an `Expansion`."""
 
     @property
-    def term(self) -> "Term": ...
+    def term(self) -> Term: ...
     @property
     def centres(self) -> np.ndarray: ...
     @property
@@ -31,15 +31,15 @@ class KernelSum(Protocol):
 class Accelerator(Protocol):
     """A device that may take work off the CPU. It declines a piece of work by returning None or False."""
 
-    def chunk_size(self, term: "Term") -> int | None:
+    def chunk_size(self, term: Term) -> int | None:
         """How many points to predict at once."""
 
     def add_to(self, expansion: KernelSum, x: np.ndarray, values: np.ndarray, gradients: np.ndarray) -> bool:
         """As `Expansion.add_to`."""
 
     def factorise(
-        self, terms: "Sequence[Term]", points: "Points", ridges: np.ndarray
-    ) -> "tuple[Cholesky, np.ndarray] | None":
+        self, terms: Sequence[Term], points: Points, ridges: np.ndarray
+    ) -> tuple[Cholesky, np.ndarray] | None:
         """The factor of the kernel matrix with its ridges, and the matrix's own diagonal."""
 
 

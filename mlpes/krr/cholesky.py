@@ -84,7 +84,7 @@ class Cholesky:
             blocks[: len(columns)] += columns.swapaxes(1, 2) @ columns
         return blocks
 
-    def corner(self, rows: int) -> "Cholesky":
+    def corner(self, rows: int) -> Cholesky:
         """The factor for the last `rows` given all before them, whose inverse is that corner of the whole.
 
         It shares this factor's memory, so to invert it spends both.

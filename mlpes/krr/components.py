@@ -42,7 +42,7 @@ class Components:
     def __len__(self) -> int:
         return len(self.x)
 
-    def __getitem__(self, index: np.ndarray) -> "Components":
+    def __getitem__(self, index: np.ndarray) -> Components:
         parts = {name: getattr(self, name)[index] for name in ("x", "loadings", "targets", "ridges")}
         return replace(self, **parts)
 

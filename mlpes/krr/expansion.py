@@ -74,7 +74,7 @@ class Expansion:
         return {"term": self.term.to_content(), **arrays}
 
     @classmethod
-    def from_content(cls, content: dict[str, Any]) -> "Expansion":
+    def from_content(cls, content: dict[str, Any]) -> Expansion:
         return cls(**{**content, "term": Term.from_content(content["term"])})
 
 

@@ -48,11 +48,11 @@ class KernelRidge:
         prior = float(points.y.mean()) if self.prior == "mean" or self.ridge is None else float(self.prior)
         return prior, self.masked(replace(points, y=points.y - prior)).targets()
 
-    def stiffer(self, points: Points) -> "KernelRidge":
+    def stiffer(self, points: Points) -> KernelRidge:
         """With ten times the ridges, and at least what rounding the kernel's own size amounts to."""
         return self.with_ridges_from(1e-15 * self._size(points), factor=10)
 
-    def with_ridges_from(self, least: float, factor: float = 1.0) -> "KernelRidge":
+    def with_ridges_from(self, least: float, factor: float = 1.0) -> KernelRidge:
         """With `factor` times the ridges, and none below `least`."""
         ridge = None if self.ridge is None else max(factor * self.ridge, least)
         return replace(self, ridge=ridge, slope_ridge=max(factor * self.slope_ridge, least))
@@ -103,7 +103,7 @@ class Layer:
         }
 
     @classmethod
-    def from_content(cls, content: dict[str, Any]) -> "Layer":
+    def from_content(cls, content: dict[str, Any]) -> Layer:
         ridge = None if content["ridge"] == _NO_RIDGE_IN_FILES else content["ridge"]
         expansions = list(map(Expansion.from_content, content["expansions"]))
         return cls(**{**content, "expansions": expansions, "ridge": ridge})

@@ -65,7 +65,7 @@ class OutputExpansion:
         return {"term": self.term.to_content(), **arrays}
 
     @classmethod
-    def from_content(cls, content: dict[str, Any]) -> "OutputExpansion":
+    def from_content(cls, content: dict[str, Any]) -> OutputExpansion:
         return cls(**{**content, "term": Term.from_content(content["term"])})
 
 

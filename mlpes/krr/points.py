@@ -27,7 +27,7 @@ class Points:
     def __len__(self) -> int:
         return len(self.x)
 
-    def __getitem__(self, index: Any) -> "Points":
+    def __getitem__(self, index: Any) -> Points:
         parts = {name: getattr(self, name) for name in ("x", "y", "tangents", "slopes", "noise")}
         return replace(self, **{name: part[index] for name, part in parts.items() if part is not None})
 

@@ -86,7 +86,7 @@ class Regression:
         return {**vars(self), "layers": [layer.to_content() for layer in self.layers]}
 
     @classmethod
-    def from_content(cls, content: dict[str, Any]) -> "Regression":
+    def from_content(cls, content: dict[str, Any]) -> Regression:
         return cls(**{**content, "layers": list(map(Layer.from_content, content["layers"]))})
 
 

@@ -26,7 +26,7 @@ class Term:
     normalised: bool = False
 
     @classmethod
-    def plain(cls, kernel: Kernel, width: int, columns: np.ndarray | None = None) -> "Term":
+    def plain(cls, kernel: Kernel, width: int, columns: np.ndarray | None = None) -> Term:
         """The kernel on unscaled features; with `columns`, its normalised invariant form."""
         if columns is None:
             return cls(kernel, np.arange(width)[None], np.ones(width))
@@ -86,7 +86,7 @@ class Term:
         return {"kernel": asdict(self.kernel), **content}
 
     @classmethod
-    def from_content(cls, content: dict[str, Any]) -> "Term":
+    def from_content(cls, content: dict[str, Any]) -> Term:
         return cls(**{**content, "kernel": Kernel(**content["kernel"])})
 
 

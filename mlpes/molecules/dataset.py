@@ -77,7 +77,7 @@ class Dataset:
     def __len__(self) -> int:
         return len(self.xyz)
 
-    def __getitem__(self, index: Any) -> "Dataset":
+    def __getitem__(self, index: Any) -> Dataset:
         """The points chosen by a slice, a mask or 0-based indices."""
         rows = np.atleast_1d(np.arange(len(self))[index])
         per_point = {name: getattr(self, name) for name in _PER_POINT}

@@ -44,7 +44,7 @@ class ElectronicState(NamedTuple):
         charge, spin = self.numbers
         return f" charge={charge} multiplicity={spin + 1}" if charge or spin else ""
 
-    def completed_by(self, stated: "ElectronicState") -> "ElectronicState":
+    def completed_by(self, stated: ElectronicState) -> ElectronicState:
         """This state, with what a geometry has `stated` in its gaps. The two must not contradict."""
         for name, own, other in zip(self._fields, self, stated):
             if None not in (own, other) and own != other:

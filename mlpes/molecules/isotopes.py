@@ -4,14 +4,13 @@ import math
 import re
 from collections.abc import Sequence
 from fractions import Fraction
-from typing import TypeAlias
 
 import numpy as np
 
 from mlpes.molecules.elements import SYMBOLS, atom_names, atomic_number, isotope_masses
 from mlpes.runtime.errors import InputError
 
-Masses: TypeAlias = str | Sequence[float | str] | np.ndarray
+type Masses = str | Sequence[float | str] | np.ndarray
 
 _NAME = re.compile(r"(?:(\d{1,3})-?)?([a-z]{1,2})|([a-z]{1,2})-?(\d{1,3})")
 _HYDROGENS = {"d": "2h", "t": "3h"}
@@ -91,7 +90,7 @@ def element_and_mass(entry: float | str) -> tuple[int | None, float]:
     """The atomic number that one entry of `masses` names (None for a number), and its mass in dalton."""
     try:
         mass = float(entry)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return _named(str(entry).strip())
     if not 0 < mass < math.inf:
         raise InputError(f"masses must be positive numbers in dalton, not {entry}")

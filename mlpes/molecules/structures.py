@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from ase import Atoms
 
 
-def is_ase_atoms(item: object) -> TypeGuard["Atoms"]:
+def is_ase_atoms(item: object) -> TypeGuard[Atoms]:
     """Whether this is an `ase.Atoms`. ASE is slow to import, and whoever has one has imported it."""
     return "ase" in sys.modules and isinstance(item, sys.modules["ase"].Atoms)
 

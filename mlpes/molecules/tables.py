@@ -47,7 +47,7 @@ class Table:
     titles: list[str]
     gaps: list[int]
 
-    def first(self, count: int | None) -> "Table":
+    def first(self, count: int | None) -> Table:
         """The table of the first `count` rows."""
         return replace(self, rows=self.rows[:count], lines=self.lines[:count])
 

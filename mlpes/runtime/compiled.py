@@ -18,35 +18,33 @@ from functools import cache
 from importlib.util import resolve_name
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 from numba.core import event
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _FUSED = {"contract"}  # LLVM may fuse a product and a sum, and otherwise keeps to IEEE arithmetic.
 _REORDERED = {"contract", "reassoc", "nsz"}
 _KEPT_VERSIONS = 4  # of a module's loops, since several installs may share one cache folder
 
 
-def compiled(function: Function) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a loop on first use. It is cached on disk and releases the GIL."""
     return _jit(function, _FUSED)
 
 
-def compiled_sum(function: Function) -> Function:
+def compiled_sum[Function: Callable[..., Any]](function: Function) -> Function:
     """As `compiled`, but sums may be reordered, so that they vectorise."""
     return _jit(function, _REORDERED)
 
 
-def inner(function: Function) -> Function:
+def inner[Function: Callable[..., Any]](function: Function) -> Function:
     """As `compiled`, for a short function that is merged into any compiled caller."""
     return _jit(function, _FUSED, forceinline=True)
 
 
-def inner_sum(function: Function) -> Function:
+def inner_sum[Function: Callable[..., Any]](function: Function) -> Function:
     """As `inner`, but sums may be reordered."""
     return _jit(function, _REORDERED, forceinline=True)
 
@@ -56,7 +54,9 @@ def inner_sum(function: Function) -> Function:
 variable: Callable[[int], Any] = np.int64
 
 
-def _jit(function: Function, fastmath: set[str], forceinline: bool = False) -> Function:
+def _jit[Function: Callable[..., Any]](
+    function: Function, fastmath: set[str], forceinline: bool = False
+) -> Function:
     options: dict[str, Any] = {
         "nogil": True,
         "error_model": "numpy",
@@ -85,7 +85,7 @@ def _cache_folder(module_name: str, chosen: str) -> Path | None:
     """The folder for this version of a module's loops, under `chosen` if that is set. None if none can be."""
     try:
         fingerprint = _fingerprint(module_name)
-    except (OSError, TypeError):  # Without the sources, nothing could tell that they have changed.
+    except OSError, TypeError:  # Without the sources, nothing could tell that they have changed.
         return None
     beside = Path(inspect.getfile(sys.modules[module_name])).parent / "__pycache__"
     personal = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "mlpes")

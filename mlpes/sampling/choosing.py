@@ -101,7 +101,7 @@ def from_vectors(
     method: str,
     chosen: Sequence[int] | np.ndarray = (),
     manhattan: bool = False,
-    rng: "np.random.Generator | None" = None,
+    rng: np.random.Generator | None = None,
 ) -> np.ndarray:
     """`count` new rows of `x` by any method but balanced. Random sampling needs `rng`."""
     if method in ("random", "none"):
@@ -111,7 +111,7 @@ def from_vectors(
     return (structure_based if method == "structure-based" else farthest_point)(x, count, chosen, manhattan)
 
 
-def _in_order(total: int, count: int, taken: np.ndarray, rng: "np.random.Generator | None") -> np.ndarray:
+def _in_order(total: int, count: int, taken: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
     return without(np.arange(total) if rng is None else rng.permutation(total), taken)[:count]
 
 

@@ -30,7 +30,7 @@ class Estimates:
     def __len__(self) -> int:
         return len(self.median)
 
-    def __getitem__(self, index: np.ndarray) -> "Estimates":
+    def __getitem__(self, index: np.ndarray) -> Estimates:
         return Estimates(self.median[index], self.spread[index], self.at_least[index])
 
     def exceeded(self, chance: float | np.ndarray) -> np.ndarray:

@@ -36,7 +36,7 @@ def read_json(path: Path) -> Any:
     """The content of a file that mlpes wrote, or None if it is missing or a power cut left it damaged."""
     try:
         return json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         return None
 
 

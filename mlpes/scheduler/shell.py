@@ -109,7 +109,7 @@ def _ends_within(group: int, seconds: float) -> bool:
 def _is_running(group: int) -> bool:
     try:
         os.killpg(group, 0)
-    except (ProcessLookupError, PermissionError):
+    except ProcessLookupError, PermissionError:
         return False
     # In a container nobody may collect orphans, which then stay in their group as zombies.
     processes = list(Path("/proc").glob("[0-9]*"))

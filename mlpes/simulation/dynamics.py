@@ -143,7 +143,7 @@ def random_velocities(xyz: np.ndarray, masses: Masses, temperature: float, seed:
 
 
 def run_dynamics(
-    surface: "Surface",
+    surface: Surface,
     xyz: np.ndarray,
     velocities: np.ndarray,
     time_step: float,

@@ -188,7 +188,7 @@ def _step(
 
 
 def optimise_with_ase(
-    surface: "Surface", xyz: np.ndarray, optimizer: str = "BFGS", fmax: float = 1e-4, steps: int = 200
+    surface: Surface, xyz: np.ndarray, optimizer: str = "BFGS", fmax: float = 1e-4, steps: int = 200
 ) -> Optimisation:
     """Find a minimum from gradients alone, with the class of `ase.optimize` that `optimizer` names.
 

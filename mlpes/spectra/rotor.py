@@ -25,7 +25,7 @@ class Rotor(Factors):
     Kc: np.ndarray
 
     @classmethod
-    def of(cls, J: int, constants: np.ndarray, signs: np.ndarray, highest_K: int | None = None) -> "Rotor":
+    def of(cls, J: int, constants: np.ndarray, signs: np.ndarray, highest_K: int | None = None) -> Rotor:
         """For the `constants` about x, y and z. Operation g turns axis a into `signs[g, a]` times it.
 
         A linear molecule has a `highest_K`, which is its largest vibrational angular momentum.

@@ -43,7 +43,7 @@ class HarmonicRotor:
         left = (max_energy - self.rotational_energies(J) for J in range(min(max_J, _HIGHEST_J) + 1))
         return np.array([below[np.floor(energies / step).astype(int).clip(-1)].sum() for energies in left])
 
-    def gas(self, temperature: float) -> "Gas":
+    def gas(self, temperature: float) -> Gas:
         thermal = temperature / SECOND_RADIATION
         step, rows = _COLD * thermal / _BINS, []
         vibrations = harmonic_counts(self.wavenumbers[self.wavenumbers < _COLD * thermal], step, _BINS)

@@ -233,7 +233,7 @@ class _Study:
     options: FitOptions
 
     @classmethod
-    def of(cls, data: Data, baselines: Sequence[Dataset], options: FitOptions) -> "_Study":
+    def of(cls, data: Data, baselines: Sequence[Dataset], options: FitOptions) -> _Study:
         if isinstance(data, Dataset):
             from mlpes.surface.checks import check_training_data
 
@@ -251,7 +251,7 @@ class _Study:
             )
         return cls(x, y, None, None, None, (), options)
 
-    def checked_for_shifts(self) -> "_Study":
+    def checked_for_shifts(self) -> _Study:
         """Subsets have lost the order that would show shifted labels, so the whole sets are checked, once."""
         if self.molecules is not None and self.options.check_labels and self.options.check_shift:
             require_unshifted_levels([*self.baselines, self.molecules])

@@ -52,7 +52,7 @@ class Coverage:
     reach: float
 
     @classmethod
-    def of(cls, xyz: np.ndarray, permutations: np.ndarray) -> "Coverage":
+    def of(cls, xyz: np.ndarray, permutations: np.ndarray) -> Coverage:
         atoms = xyz.shape[1]
         columns = pair_columns(list(combinations(range(atoms), 2)), permutations)
         writer = CartesianWriter(atoms)

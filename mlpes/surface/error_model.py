@@ -24,7 +24,7 @@ class ErrorModel:
     bonds: np.ndarray
 
     @cached_property
-    def design(self) -> "Design":
+    def design(self) -> Design:
         from mlpes.surface.design import find_design
 
         return find_design(self.numbers, self.level.examples.xyz, self.permutations, self.bonds)
@@ -35,7 +35,7 @@ class ErrorModel:
         return len(self.level.examples.xyz) >= 3 and all(term.kernel.positive for term in terms)
 
     @cached_property
-    def posterior(self) -> "Posterior":
+    def posterior(self) -> Posterior:
         from mlpes.krr.posterior import Posterior
 
         level = self.level

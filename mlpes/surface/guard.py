@@ -71,7 +71,7 @@ class Guard:
         }
 
     @classmethod
-    def from_content(cls, content: dict[str, Any]) -> "Guard":
+    def from_content(cls, content: dict[str, Any]) -> Guard:
         return cls(
             Expansion.from_content(content["density"]), Formula(**content["blend"]), content["threshold"]
         )

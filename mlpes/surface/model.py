@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -21,9 +21,7 @@ from mlpes.surface.error_model import ErrorModel
 from mlpes.surface.options import FitOptions
 from mlpes.surface.suspects import Suspect, announce
 from mlpes.surface.theory_level import TheoryLevel
-
-if TYPE_CHECKING:
-    from mlpes.surface.unmoved import Unmoved
+from mlpes.surface.unmoved import Unmoved
 
 _STREAM = 50_000  # geometries whose features are held at once
 _HESSIAN_NUMBERS = 200_000  # second derivatives in the features that one thread holds at once
@@ -154,17 +152,15 @@ class Surface:
         return last.among_given(last.regression.held_out_errors, of_suspects)
 
     @cached_property
-    def unmoved(self) -> "Unmoved":
+    def unmoved(self) -> Unmoved:
         """The directions that the training data never moved; false if there are none."""
-        from mlpes.surface.unmoved import Unmoved
-
         return Unmoved.of(self.numbers, self.levels[0].examples.xyz, self.permutations, self._bonds)
 
-    def without_guard(self) -> "Surface":
+    def without_guard(self) -> Surface:
         """The same model without the wall that rises beyond its data."""
         return replace(self, levels=[replace(level, guard=None) for level in self.levels])
 
-    def with_closed_wells(self, seed: int = 0) -> "Surface":
+    def with_closed_wells(self, seed: int = 0) -> Surface:
         """The same model after the search for false wells, if it was fitted with `close_wells=False`."""
         from mlpes.surface.wells import without_false_wells
 
@@ -226,7 +222,7 @@ class Surface:
         levels = self.dipole_surface.levels if self.dipole_surface else ()
         return [suspect for level in levels for suspect in level.suspects]
 
-    def with_dipoles(self, data: Dataset) -> "Surface":
+    def with_dipoles(self, data: Dataset) -> Surface:
         """The same energies, with a dipole surface learned from other data. `fit_dipoles` has more options.
 
         Parameters
@@ -529,7 +525,7 @@ class Surface:
         write_archive(path, "surface", content, version=2 if self.dipole_surface else 1)
 
     @classmethod
-    def from_content(cls, content: dict[str, Any]) -> "Surface":
+    def from_content(cls, content: dict[str, Any]) -> Surface:
         parts: dict[str, Any] = {"levels": list(map(TheoryLevel.from_content, content["levels"]))}
         if "dipole_surface" in content:
             parts["dipole_surface"] = DipoleSurface.from_content(content["dipole_surface"])

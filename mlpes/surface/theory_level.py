@@ -37,7 +37,7 @@ class Examples:
     noise: np.ndarray | None = None
     has_energies: bool = True
 
-    def __getitem__(self, rows: np.ndarray) -> "Examples":
+    def __getitem__(self, rows: np.ndarray) -> Examples:
         return replace(self, **{name: part[rows] for name, part in vars(self).items() if np.ndim(part)})
 
     @property
@@ -119,7 +119,7 @@ class TheoryLevel:
         places = [suspect.index - before for before, suspect in enumerate(self.suspects)]
         return np.insert(of_examples, places, of_suspects, axis=0) if places else of_examples
 
-    def reordered(self, places: np.ndarray) -> "TheoryLevel":
+    def reordered(self, places: np.ndarray) -> TheoryLevel:
         """The same function, as if point i of the given data had come at `places[i]`."""
         aside = np.array([suspect.index for suspect in self.suspects], int)
         rows, errors = np.argsort(np.delete(places, aside)), self.regression.held_out_errors
@@ -142,7 +142,7 @@ class TheoryLevel:
         }
 
     @classmethod
-    def from_content(cls, content: dict[str, Any]) -> "TheoryLevel":
+    def from_content(cls, content: dict[str, Any]) -> TheoryLevel:
         return cls(
             Descriptor.from_content(content["descriptor"]),
             Regression.from_content(content["regression"]),

@@ -35,9 +35,7 @@ class Unmoved:
     names: list[str]
 
     @classmethod
-    def of(
-        cls, numbers: np.ndarray, xyz: np.ndarray, permutations: np.ndarray, bonds: np.ndarray
-    ) -> "Unmoved":
+    def of(cls, numbers: np.ndarray, xyz: np.ndarray, permutations: np.ndarray, bonds: np.ndarray) -> Unmoved:
         """For training geometries (n, atoms, 3), each of which stands for its permuted copies too."""
         internals = Internals.of(numbers, bonds)
         some = spread_sample(xyz, _MOST)

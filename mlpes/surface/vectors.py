@@ -41,7 +41,7 @@ class VectorModel:
         write_archive(path, "vectors", {**vars(self), "regression": self.regression.to_content()})
 
     @classmethod
-    def from_content(cls, content: dict[str, Any]) -> "VectorModel":
+    def from_content(cls, content: dict[str, Any]) -> VectorModel:
         return cls(**{**content, "regression": Regression.from_content(content["regression"])})
 
     def _checked(self, x: np.ndarray) -> np.ndarray:

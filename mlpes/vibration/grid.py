@@ -23,7 +23,7 @@ class CompletedGrid:
     sources: np.ndarray
 
 
-def complete_grid(surface: "Surface", grid: Dataset) -> CompletedGrid:
+def complete_grid(surface: Surface, grid: Dataset) -> CompletedGrid:
     """Keep the energies that `grid` has, and predict those that are NaN or missing, in the grid's unit."""
     surface.require_whole("a completed grid")
     unit = surface.unit if grid.energies is None else grid.unit

@@ -149,7 +149,7 @@ class Levels:
         write_archive(path, "levels", vars(self) | parts)
 
     @classmethod
-    def from_content(cls, content: dict[str, Any]) -> "Levels":
+    def from_content(cls, content: dict[str, Any]) -> Levels:
         modes = tuple(Mode(**mode) for mode in content["modes"])
         parts: dict[str, Any] = {"modes": modes, "states": States.from_content(content["states"])}
         return cls(**content | parts)

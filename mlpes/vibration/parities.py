@@ -24,7 +24,7 @@ class Parities:
     signs: np.ndarray
 
     @classmethod
-    def of(cls, actions: list[np.ndarray], coordinates: int) -> "Parities":
+    def of(cls, actions: list[np.ndarray], coordinates: int) -> Parities:
         """From the generators' matrices, each of which has one element of 1 or -1 in a row."""
         stack = np.reshape(actions, (len(actions), coordinates, coordinates))
         return cls(np.abs(stack).argmax(axis=2), np.rint(stack.sum(axis=2)).astype(int))
@@ -33,7 +33,7 @@ class Parities:
     def blocks(self) -> int:
         return 2 ** len(self.images)
 
-    def part(self, start: int, stop: int) -> "Parities":
+    def part(self, start: int, stop: int) -> Parities:
         """The action on a range of coordinates that it does not leave."""
         return Parities(self.images[:, start:stop] - start, self.signs[:, start:stop])
 

@@ -28,7 +28,7 @@ class Quadrature:
     @classmethod
     def of(
         cls, functions: Wavefunctions, minimum: np.ndarray, count: int = _ERROR_POINTS, seed: int = 0
-    ) -> "Quadrature":
+    ) -> Quadrature:
         """The points favour the levels' tails, where the errors of a fit grow faster than the levels fall."""
         sample = functions.sample(count, seed, tails=True)
         xyz = functions.coordinates.geometries(sample.points)

@@ -138,7 +138,7 @@ class LevelRequest:
     @classmethod
     def of(
         cls, molecule: Molecule, max_energy: float | None, tolerance: float | None, extrapolate: bool
-    ) -> "LevelRequest":
+    ) -> LevelRequest:
         """With the defaults. Levels that are too many, or that the well cannot hold, are refused."""
         max_energy, usual = max_energy or above_fundamentals(molecule), TOLERANCES[len(molecule.xyz)]
         _refuse_too_many(molecule, max_energy)

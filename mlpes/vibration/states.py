@@ -100,7 +100,7 @@ class States:
         return {"functions": self.functions.to_content(), "resolution": asdict(self.resolution)}
 
     @classmethod
-    def from_content(cls, content: dict[str, Any]) -> "States":
+    def from_content(cls, content: dict[str, Any]) -> States:
         return cls(
             Wavefunctions.from_content(content["functions"]), Resolution.from_content(content["resolution"])
         )

@@ -25,7 +25,7 @@ def require_dipoles(run: Run, available: bool) -> None:
         )
 
 
-def report_dipole_model(run: Run, model: "Surface") -> None:
+def report_dipole_model(run: Run, model: Surface) -> None:
     """What each level of dipoles was learned from."""
     assert model.dipole_surface is not None
     levels = [level.info for level in model.dipole_surface.levels]

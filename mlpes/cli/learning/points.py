@@ -45,7 +45,7 @@ class InputPoints:
     values: np.ndarray | None = None
     gradients: np.ndarray | None = None
     unit: str | None = None
-    baseline: "InputPoints | None" = None
+    baseline: InputPoints | None = None
     columns: Sequence[int] = ()
     names: Sequence[str] = ()
 
@@ -72,7 +72,7 @@ class InputPoints:
         labels: dict[str, Any] = {"energies": self.values, "gradients": self.gradients}
         return replace(self.molecules, unit=self.unit or "hartree", **labels)[rows]
 
-    def converted(self, unit: str | None) -> "InputPoints":
+    def converted(self, unit: str | None) -> InputPoints:
         """The same labels in another energy unit."""
         if unit is None or self.unit in (None, unit):
             return self

@@ -68,7 +68,7 @@ def campaign(run: Run) -> int | None:
     return 0 if result.ending == "converged" else 1
 
 
-def _report_spectrum(run: Run, result: "CampaignResult") -> None:
+def _report_spectrum(run: Run, result: CampaignResult) -> None:
     from mlpes.campaign.dipoles import TOLERANCE
     from mlpes.campaign.spectrum import SpectrumFiles
     from mlpes.cli.tasks.spectrum import report_spectrum
@@ -89,7 +89,7 @@ def _report_spectrum(run: Run, result: "CampaignResult") -> None:
     run.say(f"Wrote {', '.join(files)}")
 
 
-def _verdict(result: "CampaignResult", change: float | None) -> str:
+def _verdict(result: CampaignResult, change: float | None) -> str:
     tolerance, levels = result.study.campaign.tolerance, result.levels
     figures = (
         [f"the last round moved the result by {change:.2g}"]
@@ -107,7 +107,7 @@ def _verdict(result: "CampaignResult", change: float | None) -> str:
     return f"NOT converged to {tolerance:g} cm-1{measured}: {_NEXT_STEPS[result.ending]}."
 
 
-def _report_lost_labels(run: Run, study: "Study") -> None:
+def _report_lost_labels(run: Run, study: Study) -> None:
     outcome, titles = study.outcomes[-1], [method.title for method in study.campaign.methods]
     for name, entries, detail in (
         ("failures", outcome.failures, "reason"),
@@ -130,7 +130,7 @@ def _report_lost_labels(run: Run, study: "Study") -> None:
         )
 
 
-def _announce_spectrum(run: Run, study: "Study") -> None:
+def _announce_spectrum(run: Run, study: Study) -> None:
     from mlpes.campaign.dipoles import first_dipoles
     from mlpes.campaign.spectrum import check_spectrum_files
 
@@ -144,7 +144,7 @@ def _announce_spectrum(run: Run, study: "Study") -> None:
     run.say(f"A spectrum at {settings.temperature:g} K comes last, from {count} or more dipoles by {method}.")
 
 
-def _look_at(run: Run, study: "Study") -> None:
+def _look_at(run: Run, study: Study) -> None:
     """Status and dry run: the rounds so far and the next calculations, of which none is made."""
     from mlpes.campaign.rounds import first_round, plan_lines
 

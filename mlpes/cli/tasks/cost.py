@@ -98,7 +98,7 @@ def _report_errors(run: Run, rows: dict[str, tuple[np.ndarray, np.ndarray]], nam
             axes.set(xlabel="real cost", ylabel="predicted cost")
 
 
-def use_cost_model(run: Run, model: "CostModel") -> None:
+def use_cost_model(run: Run, model: CostModel) -> None:
     from mlpes.molecules.writing import write_values
     from mlpes.scheduler.plan import UPPER_LEVEL
     from mlpes.scheduler.tables import write_predictions

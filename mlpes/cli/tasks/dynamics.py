@@ -84,7 +84,7 @@ def _velocities(run: Run, data: Dataset, masses: np.ndarray) -> np.ndarray:
 
 
 def _write(
-    segments: Iterable[TrajectorySegment], paths: dict[str, str], surface: "Surface", order: np.ndarray
+    segments: Iterable[TrajectorySegment], paths: dict[str, str], surface: Surface, order: np.ndarray
 ) -> np.ndarray:
     """Write the segments, and return what the report needs. A run that is cut short keeps its frames."""
     history, stop = [], None
@@ -105,7 +105,7 @@ def _write(
     return np.concatenate(history, axis=1)
 
 
-def _texts(part: TrajectorySegment, surface: "Surface", order: np.ndarray) -> dict[str, str]:
+def _texts(part: TrajectorySegment, surface: Surface, order: np.ndarray) -> dict[str, str]:
     """All are made before any is written, so that Ctrl-C leaves the files with the same frames."""
     comments = energy_comments(part.potential, surface.unit)
     comments = [f"{text} time={time:.10g}" for text, time in zip(comments, part.times)]

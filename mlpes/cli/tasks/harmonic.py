@@ -37,7 +37,7 @@ def frequency_options(run: Run, data: Dataset) -> dict[str, Any]:
 
 
 def report_frequencies(
-    run: Run, surface: "Surface", data: Dataset, frame: int, options: dict[str, Any]
+    run: Run, surface: Surface, data: Dataset, frame: int, options: dict[str, Any]
 ) -> dict[str, Any]:
     """Report the frequencies and thermochemistry of one geometry."""
     from mlpes.simulation.harmonic import normal_modes, thermochemistry
@@ -89,7 +89,7 @@ def report_frequencies(
     return result
 
 
-def _report_modes(run: Run, frame: int, modes: "NormalModes", result: dict[str, Any], unit: str) -> None:
+def _report_modes(run: Run, frame: int, modes: NormalModes, result: dict[str, Any], unit: str) -> None:
     run.say(f"\nGeometry {frame + 1}: harmonic vibrations, point group {result['point_group']}")
     intensities = modes.intensities
     columns = {

@@ -114,7 +114,7 @@ def _repeat(trainer: Trainer, folder: Path, count: int, repeat: int, checksum: s
             write_indices(lists / f"i{subset}.dat", getattr(split, subset))
     try:
         stored = json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         stored = {}
     if isinstance(stored, dict) and identity.items() <= stored.items():
         return {**stored, "reused": True}

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from mlpes.surface.model import Surface
 
 
-def load_surface(run: Run, keyword: str = "MLmodelIn") -> "Surface":
+def load_surface(run: Run, keyword: str = "MLmodelIn") -> Surface:
     """The model that a keyword names, which must be a whole potential energy surface."""
     from mlpes.loading import load
     from mlpes.surface.model import Surface
@@ -49,6 +49,6 @@ def energy_comments(energies: np.ndarray, unit: str) -> list[str]:
     return [f'{layout} energy={value:.10f} pbc="F F F"' for value in energies * conversion(unit, "eV")]
 
 
-def note_outside(run: Run, surface: "Surface", xyz: np.ndarray) -> None:
+def note_outside(run: Run, surface: Surface, xyz: np.ndarray) -> None:
     if outside := [str(frame + 1) for frame in np.flatnonzero(surface.outside(xyz))]:
         run.note(f"Geometry {', '.join(outside[:10])} lies outside the training data: do not trust it.")

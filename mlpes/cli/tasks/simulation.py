@@ -81,7 +81,7 @@ def _optimizer(run: Run, saddle: bool) -> str | None:
     return run["ase.optimizer"] or ("BFGS" if run["optProg"] == "ASE" and not saddle else None)
 
 
-def _report_optimisations(run: Run, surface: "Surface", data: Dataset, results: list[Optimisation]) -> None:
+def _report_optimisations(run: Run, surface: Surface, data: Dataset, results: list[Optimisation]) -> None:
     numbers = data.in_file_order(np.tile(data.numbers, (len(data), 1)))
     xyz, energies = data.in_file_order(data.xyz), np.array([result.energies[-1] for result in results])
     write_xyz(run["optXYZ"], numbers, xyz, energy_comments(energies, surface.unit))

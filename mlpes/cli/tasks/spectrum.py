@@ -89,7 +89,7 @@ def compute_spectrum(run: Run) -> None:
         write_text(run["crossSectionOut"], filled("%14.6f %13.6E\n", np.column_stack(curve)))
 
 
-def report_spectrum(run: Run, result: "Spectrum") -> None:
+def report_spectrum(run: Run, result: Spectrum) -> None:
     """Print how complete a spectrum is, and its strongest bands. The run's results get them as `spectrum`."""
     counted = "1 line" if len(result) == 1 else f"{len(result):,} lines"
     run.say(f"\n{counted} up to {result.max_energy:g} cm-1 at {result.temperature:g} K, from")
@@ -123,7 +123,7 @@ def _share(share: float) -> str:
     return f"{float(f'{100 * share:.2g}'):g} %" if share > 1e-5 else "under 0.001 %"
 
 
-def _report_extent(run: Run, levels: "RovibrationalLevels") -> None:
+def _report_extent(run: Run, levels: RovibrationalLevels) -> None:
     weights = ", ".join(f"{name} {weight}" for name, weight in levels.species_weights.items())
     basis, surface = (error_text(np.median(errors)) for errors in (levels.errors, levels.surface_errors))
     run.say(
@@ -133,7 +133,7 @@ def _report_extent(run: Run, levels: "RovibrationalLevels") -> None:
     )
 
 
-def _columns(levels: "RovibrationalLevels", rows: slice, rounded: bool) -> dict[str, list[str]]:
+def _columns(levels: RovibrationalLevels, rows: slice, rounded: bool) -> dict[str, list[str]]:
     error = error_text if rounded else "{:.4f}".format
     columns: dict[str, tuple[Any, Callable[[Any], str]]] = {
         "J": (levels.J, str),
@@ -150,7 +150,7 @@ def _columns(levels: "RovibrationalLevels", rows: slice, rounded: bool) -> dict[
     return {name: list(map(text, values[rows])) for name, (values, text) in columns.items()}
 
 
-def _write_levels(run: Run, levels: "RovibrationalLevels", name: str) -> None:
+def _write_levels(run: Run, levels: RovibrationalLevels, name: str) -> None:
     if "levelsOut" in run:
         columns = _columns(levels, slice(None), rounded=False)
         lines = (",".join(row) + "\n" for row in chain([columns], zip(*columns.values())))

@@ -51,8 +51,8 @@ def vib_levels(run: Run) -> None:
 
 
 def compute_levels(
-    run: Run, surface: "Surface", max_energy: float | None, like: "Levels | None" = None
-) -> "Levels":
+    run: Run, surface: Surface, max_energy: float | None, like: Levels | None = None
+) -> Levels:
     """The levels of a surface, as the keywords ask for them, or from the same bases as those `like`."""
     from mlpes.vibration.solving import vibrational_levels
 
@@ -62,7 +62,7 @@ def compute_levels(
     return vibrational_levels(surface, max_energy, **settings)
 
 
-def level_settings(run: Run, surface: "Surface") -> dict[str, Any]:
+def level_settings(run: Run, surface: Surface) -> dict[str, Any]:
     """The arguments that every calculation of levels takes from the keywords."""
     from ase import Atoms
 
@@ -79,7 +79,7 @@ def level_settings(run: Run, surface: "Surface") -> dict[str, Any]:
 
 
 def report_levels(
-    run: Run, levels: "Levels", reference: "Levels | Observed | None" = None, charge: int = 0
+    run: Run, levels: Levels, reference: Levels | Observed | None = None, charge: int = 0
 ) -> None:
     """Print the levels, beside the `reference` if there is one, and write the table, JSON and plot."""
     from mlpes.vibration.comparison import compare_levels
@@ -114,7 +114,7 @@ def report_levels(
             _plot(axes[0], levels, comparison)
 
 
-def report_molecule(run: Run, title: str, levels: "Levels | RovibrationalLevels") -> None:
+def report_molecule(run: Run, title: str, levels: Levels | RovibrationalLevels) -> None:
     """Print the `title`, the masses and the equilibrium structure."""
     names = atom_names(levels.numbers)
     run.say(f"{title} Masses: {', '.join(f'{name} {mass:.6f}' for name, mass in zip(names, levels.masses))}")
@@ -125,7 +125,7 @@ def report_molecule(run: Run, title: str, levels: "Levels | RovibrationalLevels"
     run.results["equilibrium"] = report_structure(run, levels.numbers, levels.minimum, levels.masses)
 
 
-def _report_modes(run: Run, levels: "Levels", charge: int) -> None:
+def _report_modes(run: Run, levels: Levels, charge: int) -> None:
     name = formula(levels.numbers, charge)
     report_molecule(run, f"Vibrational levels of {name} (J = 0, {levels.point_group}), in cm-1.", levels)
     run.table(
@@ -144,17 +144,17 @@ def _report_modes(run: Run, levels: "Levels", charge: int) -> None:
     )
 
 
-def _decimals(levels: "Levels") -> np.ndarray:
+def _decimals(levels: Levels) -> np.ndarray:
     """For each level, as many as give the larger of its errors two digits."""
     errors = np.clip(np.maximum(levels.errors, levels.surface_errors), 1e-9, 1e9)
     return np.clip(1 - np.floor(np.log10(errors)), 0, _most_decimals(levels)).astype(int)
 
 
-def _most_decimals(levels: "Levels") -> int:
+def _most_decimals(levels: Levels) -> int:
     return 4 if levels.tolerance < 0.01 else 3
 
 
-def _status(levels: "Levels", level: int) -> str:
+def _status(levels: Levels, level: int) -> str:
     limits = ["basis"] * int(levels.errors[level] > levels.tolerance)
     limits += ["surface"] * int(levels.surface_errors[level] > levels.surface_tolerance)
     if levels.extrapolated[level]:
@@ -162,9 +162,7 @@ def _status(levels: "Levels", level: int) -> str:
     return f"NOT CONVERGED ({' and '.join(limits)})" if limits else "converged"
 
 
-def _table(
-    levels: "Levels", comparison: "Comparison | None", rounded: bool
-) -> tuple[list[str], list[list[str]]]:
+def _table(levels: Levels, comparison: Comparison | None, rounded: bool) -> tuple[list[str], list[list[str]]]:
     """The report is `rounded` to the errors. The file keeps all decimals, and the order of its columns."""
     decimals = _most_decimals(levels)
     places = _decimals(levels) if rounded else np.full(len(levels), decimals)
@@ -198,7 +196,7 @@ def _table(
     return list(columns), [list(row) for row in zip(*columns.values())]
 
 
-def _band_columns(levels: "Levels", whole: bool) -> dict[str, list[str]]:
+def _band_columns(levels: Levels, whole: bool) -> dict[str, list[str]]:
     """The rotational constants, and the intensity of the `whole` band or else of one partner."""
     columns = {}
     if levels.intensities is not None:
@@ -211,7 +209,7 @@ def _band_columns(levels: "Levels", whole: bool) -> dict[str, list[str]]:
     return columns
 
 
-def _repeats(levels: "Levels", comparison: "Comparison | None") -> np.ndarray:
+def _repeats(levels: Levels, comparison: Comparison | None) -> np.ndarray:
     """Partners of a degenerate level that would add nothing to the report."""
     repeats, first = np.zeros(len(levels), bool), 0
     matched = np.isin(np.arange(len(levels)), [] if comparison is None else comparison.indices)
@@ -231,7 +229,7 @@ def _repeats(levels: "Levels", comparison: "Comparison | None") -> np.ndarray:
     return repeats
 
 
-def _report_comparison(run: Run, comparison: "Comparison", reference: "Levels | Observed | None") -> None:
+def _report_comparison(run: Run, comparison: Comparison, reference: Levels | Observed | None) -> None:
     worst = comparison.energies[np.abs(comparison.deviations).argmax()]
     run.say(
         f"\nAgainst the reference, over {len(comparison.indices)} levels: RMS {comparison.rms:.3f} cm-1, "
@@ -252,7 +250,7 @@ def _report_comparison(run: Run, comparison: "Comparison", reference: "Levels | 
     run.results["comparison"] = {name: getattr(comparison, name) for name in names}
 
 
-def _plot(axis: Any, levels: "Levels", comparison: "Comparison | None") -> None:
+def _plot(axis: Any, levels: Levels, comparison: Comparison | None) -> None:
     if comparison is None:
         shown, shifts = np.arange(len(levels)), levels.energies - levels.harmonic
         axis.set_ylabel("variational − harmonic / cm$^{-1}$")

@@ -28,7 +28,7 @@ class Variant(NamedTuple):
     width: int
 
     @classmethod
-    def of(cls, term: Term) -> "Variant":
+    def of(cls, term: Term) -> Variant:
         metric, shape, table, columns, _ = term.form
         return cls(metric, shape, table.shape[0], table.shape[1], columns.shape[1])
 

@@ -67,7 +67,7 @@ class Source:
         below = 0 if atom is None or self.converted else atom + 2
         return InputError(message, self.path, self.lines[frame] + below)
 
-    def require_finite(self) -> "Source":
+    def require_finite(self) -> Source:
         """The source itself, if it has geometries, real elements and finite numbers."""
         if self.xyz.size == 0:
             raise InputError("the file holds no geometry", self.path)

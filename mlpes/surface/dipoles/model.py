@@ -41,7 +41,7 @@ class DipoleLevel:
         }
 
     @classmethod
-    def from_content(cls, content: dict[str, Any]) -> "DipoleLevel":
+    def from_content(cls, content: dict[str, Any]) -> DipoleLevel:
         parts: dict[str, Any] = {
             "descriptor": Descriptor.from_content(content["descriptor"]),
             "charges": OutputExpansion.from_content(content["charges"]),
@@ -111,7 +111,7 @@ class DipoleSurface:
         return {"numbers": self.numbers, "charge": self.charge, "levels": levels}
 
     @classmethod
-    def from_content(cls, content: dict[str, Any]) -> "DipoleSurface":
+    def from_content(cls, content: dict[str, Any]) -> DipoleSurface:
         return cls(
             content["numbers"], content["charge"], list(map(DipoleLevel.from_content, content["levels"]))
         )

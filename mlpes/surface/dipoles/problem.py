@@ -20,7 +20,7 @@ class DipoleHyperparameters(Hyperparameters):
 
     couplings: np.ndarray = field(kw_only=True)
 
-    def stiffer(self) -> "DipoleHyperparameters":
+    def stiffer(self) -> DipoleHyperparameters:
         """With ten times the ridge."""
         return replace(self, log_ridge=self.log_ridge + math.log(10))
 
@@ -61,7 +61,7 @@ class DipoleProblem:
         """Random points with at most so many rows, none of which is a repeat or a suspect."""
         return self.base.candidates[: rows // self.size]
 
-    def without(self, suspects: np.ndarray) -> "DipoleProblem":
+    def without(self, suspects: np.ndarray) -> DipoleProblem:
         """With these points set aside, in place of any that were."""
         return replace(self, base=replace(self.base, suspects=suspects))
 

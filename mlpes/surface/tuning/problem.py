@@ -83,7 +83,7 @@ class Problem:
     @classmethod
     def of(
         cls, numbers: np.ndarray, given: Examples, options: FitOptions, unit: str
-    ) -> tuple["Problem", Symmetry]:
+    ) -> tuple[Problem, Symmetry]:
         """The problem of the `given` examples, and their symmetry, whose permutations join the options."""
         places = given.canonical_order()
         examples = given[places]
@@ -95,7 +95,7 @@ class Problem:
         repeats, judged = repeat_labels(x, inverse.columns), np.ones(len(x), bool)
         return cls(examples, places, options, conversion("cm-1", unit), repeats, judged), symmetry
 
-    def for_design(self, groups: Sequence[np.ndarray]) -> "Problem":
+    def for_design(self, groups: Sequence[np.ndarray]) -> Problem:
         """Judged on single points, or on these `groups`, which count the examples as they were given."""
         if not groups:
             return replace(self, judged=_representative(self.examples.xyz))

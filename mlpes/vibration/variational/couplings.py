@@ -22,7 +22,7 @@ class Contracted(Factors):
     primitives: Primitives
     vectors: np.ndarray
 
-    def only(self, used: np.ndarray) -> "Contracted":
+    def only(self, used: np.ndarray) -> Contracted:
         """Some of the functions, given in ascending order."""
         return Contracted(
             self.energies[used], self.heights[used], self.blocks[used], self.primitives, self.vectors[:, used]
@@ -35,7 +35,7 @@ class Contracted(Factors):
         return vars(self) | {"primitives": {"axes": axes, "margin": self.primitives.margin}}
 
     @classmethod
-    def from_content(cls, content: dict[str, Any]) -> "Contracted":
+    def from_content(cls, content: dict[str, Any]) -> Contracted:
         axes = [CoordinateAxis(**axis) for axis in content["primitives"]["axes"]]
         parts: dict[str, Any] = {"primitives": Primitives(axes, content["primitives"]["margin"])}
         return cls(**content | parts)

@@ -5,7 +5,7 @@ Both forms give each group's mean field, averaged over the other group's lowest 
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,7 @@ _RELATIVE = 1e-5  # of the largest coefficient; the sparse grid itself is rarely
 _ROUNDING = 1e-11  # of a constant, what interpolating it leaves in the other coefficients
 _BATCH = 250  # points, whose table of terms then stays in the cache
 
-Expansion: TypeAlias = "GridExpansion | SparseExpansion"
+type Expansion = GridExpansion | SparseExpansion
 
 
 class Slope(NamedTuple):

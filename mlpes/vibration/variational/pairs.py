@@ -35,7 +35,7 @@ class PairHamiltonian:
 
     first: Factors
     second: Factors
-    couplings: "Couplings"
+    couplings: Couplings
 
     def uncoupled(self, pairs: np.ndarray) -> np.ndarray:
         return self.first.energies[pairs[:, 0]] + self.second.energies[pairs[:, 1]]

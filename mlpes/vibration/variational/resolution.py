@@ -71,7 +71,7 @@ class Resolution:
     neglect: float
 
     @classmethod
-    def from_content(cls, content: dict[str, Any]) -> "Resolution":
+    def from_content(cls, content: dict[str, Any]) -> Resolution:
         parts: dict[str, Any] = {name: Margins(**content[name]) for name in ("stretches", "bends")}
         parts["axis_size"] = AxisSize(**content["axis_size"])
         return cls(**content | parts)

@@ -54,17 +54,17 @@ class BlockLevels:
     def full(self) -> bool:
         return len(self.pairs) >= _MOST_PAIRS
 
-    def perturbed(self, matrix: np.ndarray) -> "BlockLevels":
+    def perturbed(self, matrix: np.ndarray) -> BlockLevels:
         """The eigenvectors among these levels, once `matrix` is added to the Hamiltonian."""
         energies, mixing = np.linalg.eigh(np.diag(self.energies) + matrix)
         return replace(self.combined(mixing), energies=energies)
 
-    def combined(self, mixing: np.ndarray) -> "BlockLevels":
+    def combined(self, mixing: np.ndarray) -> BlockLevels:
         """New levels, one for each of the orthonormal columns of `mixing`."""
         means = (values @ mixing**2 for values in (self.energies, self.neglected, self.owed))
         return BlockLevels(self.pairs, self.vectors @ mixing, *means)
 
-    def only(self, kept: np.ndarray) -> "BlockLevels":
+    def only(self, kept: np.ndarray) -> BlockLevels:
         return BlockLevels(
             self.pairs,
             *(values[..., kept] for values in (self.vectors, self.energies, self.neglected, self.owed)),

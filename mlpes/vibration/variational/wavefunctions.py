@@ -29,7 +29,7 @@ class Sample:
     def __len__(self) -> int:
         return len(self.points)
 
-    def __getitem__(self, rows: slice) -> "Sample":
+    def __getitem__(self, rows: slice) -> Sample:
         return Sample(self.points[rows], self.density[rows])
 
 
@@ -49,7 +49,7 @@ class Wavefunctions:
     def __len__(self) -> int:
         return self.vectors.shape[1]
 
-    def combined(self, matrix: np.ndarray) -> "Wavefunctions":
+    def combined(self, matrix: np.ndarray) -> Wavefunctions:
         """New levels, one for each column of `matrix`."""
         return replace(self, vectors=self.vectors @ matrix)
 
@@ -59,7 +59,7 @@ class Wavefunctions:
         leading = self.pairs[np.abs(self.vectors).argmax(axis=0)]
         return self.stretches.blocks[leading[:, 0]] ^ self.bends.blocks[leading[:, 1]]
 
-    def truncated(self, floor: float) -> "Wavefunctions":
+    def truncated(self, floor: float) -> Wavefunctions:
         """Without the pairs and primitives whose coefficients all lie below `floor`, or unused functions."""
         sizes = np.abs(self.vectors).max(axis=1)
         groups, places = zip(
@@ -78,7 +78,7 @@ class Wavefunctions:
         }
 
     @classmethod
-    def from_content(cls, content: dict[str, Any]) -> "Wavefunctions":
+    def from_content(cls, content: dict[str, Any]) -> Wavefunctions:
         groups = (Contracted.from_content(content[name]) for name in ("stretches", "bends"))
         coordinates = Coordinates.from_content(content["coordinates"])
         return cls(coordinates, next(groups), next(groups), content["pairs"], content["vectors"])
