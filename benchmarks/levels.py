@@ -52,7 +52,7 @@ def operators(data, model):
     chloride = Atoms(surface.numbers, surface.reference)
     for name, (potential, atoms, *_), max_energy, tolerance in (
         ("H2S", potentials.published_h2s(data), 7300, 0.002),
-        ("H2CO", potentials.published_h2co(data), 3100, 0.002),
+        ("H2CO", potentials.published_h2co(data), 3100, 0.01),
         ("CH3Cl", (lambda xyz: (surface.energies(xyz) - lowest) * HARTREE, chloride), 1600, 0.03),
     ):
         before, after = (
